@@ -1,0 +1,3 @@
+from swacal_ray.cli import main
+
+main()

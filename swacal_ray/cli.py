@@ -1,0 +1,66 @@
+"""The command line. Each command imports its own machinery, so that help and settings errors come at once."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from swacal_ray.config.load import build, load_settings, parse_overrides, shipped_recipes
+from swacal_ray.errors import SwacalError
+from swacal_ray.redact import redact
+
+app = typer.Typer(
+    help="Train classifiers whose confidence can be trusted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Recipe = Annotated[str, typer.Argument(help=f"A YAML file, or one of: {', '.join(shipped_recipes())}.")]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.path=photos.")
+]
+
+
+@app.command()
+def train(recipe: Recipe, overrides: Overrides = None) -> None:
+    """Train, compare every method, and keep the best. The same command again resumes."""
+    settings = load_settings(recipe, overrides or ())
+    from swacal_ray.commands.train import train
+
+    train(settings)
+
+
+@app.command()
+def prepare(recipe: Recipe, overrides: Overrides = None) -> None:
+    """Check and pack the data without training. Optional: train does it when needed."""
+    settings = load_settings(recipe, overrides or ())
+    from swacal_ray.commands.driver import Driver
+
+    with Driver(settings) as driver:
+        folder = driver.dataset().pack.folder
+    print(f"Packed in {folder}")
+
+
+@app.command()
+def ui(
+    overrides: Overrides = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+) -> None:
+    """Open MLflow on the runs in ./runs, or on those of storage=FOLDER or tracking.uri=URI."""
+    settings = build(parse_overrides(overrides or ()))
+    from swacal_ray.commands.ui import ui
+
+    ui(settings, port, browser)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` ends a job as tidily as Ctrl-C
+    try:
+        app(arguments, prog_name="swacal")
+    except SwacalError as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,59 @@
+"""How many workers of what size a cluster can hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from swacal_ray.config.schema import Cluster, check_share
+from swacal_ray.errors import InputError
+
+_CPU_WORKERS = 2
+_MOST_THREADS = 8  # more hardly speed up one worker, and are better spent on other trials
+_CPUS_PER_GPU = 2
+_LEAST_SHARE = 8  # images for each worker, below which more workers are not added unasked
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """`count` nodes of one kind."""
+
+    cpus: int
+    gpus: int
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Team:
+    """The workers of one training."""
+
+    workers: int
+    cpus: int
+    """For each worker; also its number of threads."""
+    gpu: bool
+
+    def __str__(self) -> str:
+        return f"{self.workers} worker(s) with {'a GPU' if self.gpu else f'{self.cpus} CPU(s)'} each"
+
+    def copies(self, nodes: Sequence[Nodes]) -> int:
+        """How many such teams can train at once."""
+        return sum(kind.count * self._on(kind) for kind in nodes) // self.workers
+
+    def _on(self, kind: Nodes) -> int:
+        return min(kind.gpus, kind.cpus // self.cpus) if self.gpu else kind.cpus // self.cpus
+
+
+def form_team(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possible: Sequence[Nodes]) -> Team:
+    """`possible` is the cluster at the autoscaler's limits. What it could never hold is refused."""
+    with_gpus = [kind for kind in possible if kind.gpus and kind.cpus and kind.count]
+    gpu = settings.device == "gpu" or (settings.device == "auto" and bool(with_gpus))
+    room = Team(1, 1, gpu).copies(possible)
+    # Unasked, take the GPUs that are up, or else one node's: never everything that the autoscaler could rent.
+    usual = (Team(1, 1, gpu).copies(alive) or min((k.gpus for k in with_gpus), default=1)) if gpu else _CPU_WORKERS
+    workers = settings.workers or max(min(usual, room, batch_size // _LEAST_SHARE), 1)
+    check_share(batch_size, workers)
+    for cpus in range(_CPUS_PER_GPU if gpu else _MOST_THREADS, 0, -1):
+        if (team := Team(workers, cpus, gpu)).copies(possible):
+            return team
+    remedy = "Lower cluster.workers, or add nodes." if room else "Add nodes, or change cluster.device."
+    raise InputError(
+        f"{workers} worker(s) need a {'GPU' if gpu else 'CPU'} each, but there can be only {room}. {remedy}"
+    )

@@ -1,0 +1,56 @@
+"""Joins a Ray cluster, or starts a private one that stays on this machine."""
+
+import logging
+import os
+import sys
+from unittest import mock
+
+import ray
+from ray._private import ray_constants, services
+
+from swacal_ray.errors import InputError
+
+_OVERSUBSCRIBED_WORKERS = 4  # a small machine may still try out this many
+
+_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+}
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
+
+
+def join(address: str) -> None:
+    os.environ.update(_ENVIRONMENT)
+    if address.startswith("ray://"):
+        raise InputError("Ray Client (ray://) is not supported. Submit the command with `ray job submit` instead.")
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ray.exceptions.RayError) as error:
+        raise InputError(f"No Ray cluster could be joined at {address}: {error}") from None
+
+
+def start_private(workers: int) -> None:
+    """Start Ray on loopback, sized to this machine, without telemetry or cloud probes."""
+    os.environ.update(_ENVIRONMENT | _PRIVATE)
+    ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
+    least = min(workers, _OVERSUBSCRIBED_WORKERS)
+    # Even with the dashboard and usage statistics off, Ray starts an API server whose one remaining act is to ask
+    # the clouds' metadata addresses where it runs. There is no switch for that, so the server is never started.
+    with mock.patch.object(services, "start_api_server", return_value=(None, None)):
+        ray.init(
+            "local",
+            num_cpus=least if least > (os.cpu_count() or 1) else None,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+
+
+def silence(*loggers: str) -> None:
+    """Ray's libraries set up their own loud loggers when they are imported. Their files under /tmp/ray remain."""
+    for name in loggers:
+        logging.getLogger(name).setLevel(logging.CRITICAL)

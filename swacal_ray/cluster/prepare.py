@@ -1,0 +1,49 @@
+"""Packs images with Ray Data, a task for each shard. Shards that exist are kept, so an interrupted pack resumes."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray.data
+
+from swacal_ray.cluster.connect import silence
+from swacal_ray.cluster.places import is_on_own_disk
+from swacal_ray.cluster.session import Session
+from swacal_ray.data.manifest import Manifest
+from swacal_ray.data.pack import Pack
+from swacal_ray.errors import InputError
+from swacal_ray.pipeline.events import Emit, Packed
+from swacal_ray.store.folder import Folder
+
+
+def pack_images(session: Session, manifest: Manifest, pack: Pack, emit: Emit) -> None:
+    silence("ray.data")
+    missing = pack.missing_shards()
+    shards = [{"start": rows.start, "ids": [manifest.examples[row].id for row in rows]} for rows in missing]
+    placement: dict[str, Any] = {}
+    if manifest.root.is_local and session.has_several_nodes() and is_on_own_disk(Path(manifest.root.url)):
+        # Only this node has the files. It may be a head that offers no CPUs to Ray.
+        pool = ray.data.TaskPoolStrategy(size=os.cpu_count())
+        placement = {"label_selector": session.here, "num_cpus": 0, "compute": pool}
+    post = session.post
+
+    def run() -> list[str]:
+        done, problems = pack.count - sum(map(len, missing)), []
+        post(Packed(done, pack.count))
+        tasks = ray.data.from_items(shards, override_num_blocks=len(shards))
+        for result in tasks.map(partial(_pack_shard, pack, manifest.root), **placement).iter_rows():
+            done += result["count"]
+            problems += result["problems"].splitlines()
+            post(Packed(done, pack.count))
+        return problems
+
+    if problems := session.watch(run, "a CPU to decode images", emit):
+        heading = f"{len(problems):,} image(s) in {manifest.root} cannot be read. Repair or remove them:"
+        raise InputError("\n  ".join([heading, *sorted(problems)]))
+
+
+def _pack_shard(pack: Pack, root: Folder, shard: dict[str, Any]) -> dict[str, Any]:
+    ids = list(shard["ids"])
+    problems = pack.write_shard(range(shard["start"], shard["start"] + len(ids)), root, ids)
+    return {"count": len(ids), "problems": "\n".join(" ".join(problem.splitlines()) for problem in problems)}

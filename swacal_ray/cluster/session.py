@@ -1,0 +1,112 @@
+"""The driver's connection to Ray, and its watch over work that runs there."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+import ray
+from ray._private.state import state
+
+from swacal_ray.cluster import connect
+from swacal_ray.cluster.capacity import Nodes, Team, form_team
+from swacal_ray.config.schema import Cluster
+from swacal_ray.errors import SwacalError
+from swacal_ray.pipeline.events import Emit, Event, Notice, Status
+
+T = TypeVar("T")
+_POLL_SECONDS = 0.3
+_QUIET_SECONDS = 10  # without an event, before the driver asks whether the work is waiting for nodes
+_UNLIMITED = 10_000
+
+
+class _Mailbox:
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+
+    def post(self, event: Event) -> None:
+        self._events.append(event)
+
+    def take(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+
+class Session:
+    def __init__(self, settings: Cluster, address: str | None, emit: Emit) -> None:
+        self.settings, self.is_private, self._emit = settings, address is None, emit
+        emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
+        if address:
+            connect.join(address)
+        else:
+            connect.start_private(settings.workers or 1)
+        # On the driver's node, which is the one node whose loss ends the job anyway.
+        self.here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self.here).remote()
+
+    def close(self) -> None:
+        """Ray ends every actor and placement group of a driver that leaves."""
+        ray.shutdown()
+
+    @property
+    def post(self) -> Emit:
+        """An `Emit` that any process in the cluster can call, without waiting."""
+        mailbox = self._mailbox
+        return lambda event: mailbox.post.remote(event)
+
+    def alive_nodes(self) -> list[Nodes]:
+        resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        return [Nodes(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in resources]
+
+    def possible_nodes(self) -> list[Nodes]:
+        """The cluster at the autoscaler's limits, or as it is if it has none."""
+        config = state.get_cluster_config()
+        groups = [(group.resources, group.max_count) for group in config.node_group_configs] if config else []
+        kinds = [Nodes(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if most < 0 else most) for r, most in groups]
+        return kinds if any(kind.cpus for kind in kinds) else self.alive_nodes()
+
+    def has_several_nodes(self) -> bool:
+        return max(len(self.alive_nodes()), sum(kind.count for kind in self.possible_nodes())) > 1
+
+    def team(self, batch_size: int) -> Team:
+        return form_team(self.settings, batch_size, self.alive_nodes(), self.possible_nodes())
+
+    def watch(self, work: Callable[[], T], needs: str, emit: Emit, check: Callable[[], None] = lambda: None) -> T:
+        """Run `work` in a thread and pass on the workers' events, until it ends or `check` raises.
+
+        Ctrl-C thus reaches this thread and not Ray's handlers, and a wait for nodes that never come can be ended.
+        """
+        result: Future[T] = Future()
+        threading.Thread(target=_settle, args=(result, work), daemon=True).start()
+        last_event, told = time.monotonic(), False
+        while True:
+            ended = bool(wait([result], _POLL_SECONDS).done)
+            for event in ray.get(self._mailbox.take.remote()):
+                emit(event)
+                last_event, told = time.monotonic(), False
+            if ended:
+                return result.result()
+            check()
+            quiet, limit = time.monotonic() - last_event, self.settings.wait_minutes
+            if quiet > min(_QUIET_SECONDS, 30 * limit) and self._is_waiting():
+                if quiet > 60 * limit:
+                    raise SwacalError(
+                        f"Gave up after waiting {limit:g} minute(s) for {needs}. Nothing is lost: run the command "
+                        "again, with fewer cluster.workers or a longer cluster.wait_minutes if need be."
+                    )
+                if not told:
+                    emit(Notice(f"Waiting for {needs}, for {limit:g} minute(s) at most."))
+                    told = True
+
+    def _is_waiting(self) -> bool:
+        job = ray.get_runtime_context().get_job_id()
+        states = [group["state"] for key, group in ray.util.placement_group_table().items() if key.endswith(job)]
+        return bool({"PENDING", "RESCHEDULING"} & set(states)) or not ray.cluster_resources().get("CPU")
+
+
+def _settle(result: Future[T], work: Callable[[], T]) -> None:
+    try:
+        result.set_result(work())
+    except BaseException as error:
+        result.set_exception(error)

@@ -1,0 +1,103 @@
+"""Runs the workers' job under Ray Train, which places them, joins them for DDP, and restarts them after a failure.
+
+Ray Train stores nothing of the run. A restarted worker reads the run folder, just as a repeated command does.
+"""
+
+import tempfile
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray.train
+import torch
+import torch.distributed as dist
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch.config import _TorchBackend
+
+from swacal_ray.cluster.capacity import Team
+from swacal_ray.cluster.connect import silence
+from swacal_ray.config.schema import Tracking
+from swacal_ray.errors import SwacalError
+from swacal_ray.pipeline.events import Emit, Notice
+from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.worker import work
+from swacal_ray.store.folder import StorageError
+from swacal_ray.training.world import World
+
+
+def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post: Emit) -> None:
+    silence("ray.train")
+    retries = plan.settings.cluster.retries
+    # The workers have no use for the tracker's address, which may hold a password.
+    plan = Plan(plan.settings.model_copy(update={"tracking": Tracking()}), plan.dataset, plan.run)
+    with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:
+        trainer = TorchTrainer(
+            lambda: _worker(plan, stages, team, post),
+            torch_config=_OneMachine(folder=scratch) if one_machine else TorchConfig(),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=team.workers,
+                use_gpu=team.gpu,
+                resources_per_worker={"CPU": team.cpus, "GPU": int(team.gpu)},
+            ),
+            run_config=ray.train.RunConfig(
+                name=f"swacal-{uuid.uuid4().hex[:8]}",
+                storage_path=scratch,
+                failure_config=ray.train.FailureConfig(max_failures=retries),
+                callbacks=[_TellFailures(post)],
+            ),
+        )
+        try:
+            error = trainer.fit().return_value
+        except ray.train.TrainingFailedError as failure:
+            raise SwacalError(f"Training failed, also after {retries} restart(s).\n{failure}") from None
+    if error:
+        raise error
+
+
+def _worker(plan: Plan, stages: Sequence[Stage], team: Team, post: Emit) -> SwacalError | None:
+    context = ray.train.get_context()
+    torch.set_num_threads(team.cpus)
+    torch.backends.cudnn.benchmark = True
+    device = get_device() if team.gpu else torch.device("cpu")
+    world = World(context.get_world_rank(), context.get_world_size(), device)
+    try:
+        work(plan, stages, world, post, context.get_local_world_size())
+    except StorageError:
+        raise  # may pass, and may have struck one worker alone
+    except SwacalError as error:  # struck all workers alike, and would again: a restart is no use
+        return error
+    return None
+
+
+class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]
+    def __init__(self, post: Emit) -> None:
+        self._post = post
+
+    def after_exception(self, run_context: object, worker_exceptions: dict[int, Exception]) -> None:
+        rank, error = min(worker_exceptions.items())
+        lines = [line for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+        self._post(Notice(f"Worker {rank} failed: {lines[-1].strip()[:200]}"))
+
+
+@dataclass
+class _OneMachine(TorchConfig):  # type: ignore[misc]
+    """Workers meet through a file. PyTorch's usual TCP rendezvous listens on every network interface."""
+
+    folder: str = ""
+
+    @property
+    def backend_cls(self) -> type:
+        return _FileBackend
+
+
+class _FileBackend(_TorchBackend):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: _OneMachine) -> None:
+        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
+        meeting, size = Path(backend_config.folder, uuid.uuid4().hex).as_uri(), len(worker_group)
+        ray.get([worker_group.execute_single_async(rank, _meet, backend, meeting, rank, size) for rank in range(size)])
+
+
+def _meet(backend: str, meeting: str, rank: int, size: int) -> None:
+    dist.init_process_group(backend, init_method=meeting, rank=rank, world_size=size)

@@ -1,0 +1,213 @@
+"""Every setting, with its type, limits and default. `docs/settings.md` explains them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from swacal_ray.errors import InputError
+
+DEFAULT_CYCLES = 4
+
+
+def _none_if_unset(value: Any) -> Any:
+    return None if value in ("auto", "null", "~", "") else value
+
+
+def _folder_name(name: str) -> str:
+    if name.startswith(".") or set(name) & set("/\\*?[]:"):
+        raise ValueError("a name is one folder under `storage`: no leading dot, and none of / \\ * ? [ ] :")
+    return name
+
+
+def _location(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    if rest and scheme not in ("s3", "file"):
+        raise ValueError("give a local path or an s3:// address")
+    if scheme == "s3" and ("@" in rest.split("/")[0] or ":" in rest.split("/")[0]):
+        raise ValueError("write s3://bucket/prefix; credentials and the endpoint come from the AWS_* variables")
+    return url
+
+
+def check_share(batch_size: int, workers: int) -> None:
+    if batch_size // workers < 2:
+        raise InputError(
+            f"A batch of {batch_size} leaves some of {workers} workers fewer than two images, and BatchNorm cannot "
+            "train on one. Raise train.batch_size, which is global, or lower cluster.workers."
+        )
+
+
+Auto = BeforeValidator(_none_if_unset)
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
+Shape = Literal["cyclic", "constant"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Data(Section):
+    path: Annotated[Location | None, Auto] = None
+    manifest: Annotated[Location | None, Auto] = None
+    cache: Annotated[Location | None, Auto] = None
+    size: Annotated[int, Field(ge=4, le=2048)] = 224
+    split_seed: Seed = 0
+    val_fraction: Share = 0.1
+    test_fraction: Share = 0.1
+    calib_fraction: Fraction = 0.03
+
+    @model_validator(mode="after")
+    def _leaves_training_data(self) -> Self:
+        if self.val_fraction + self.test_fraction + self.calib_fraction >= 1:
+            raise ValueError("val_fraction, test_fraction and calib_fraction leave nothing to train on")
+        return self
+
+
+class Augment(Section):
+    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.125
+    flip: bool = False
+
+
+class Model(Section):
+    name: str = "resnet18"
+    pretrained: Annotated[bool | str | None, Field(union_mode="left_to_right"), Auto] = None
+    dropout: Fraction = 0.2
+
+    @property
+    def from_library(self) -> bool:
+        return self.name != "small_cnn" and ":" not in self.name
+
+    @model_validator(mode="after")
+    def _has_weights(self) -> Self:
+        if self.pretrained is True and not self.from_library:
+            raise ValueError(f"{self.name} has no published weights: set model.pretrained to false, or to a file")
+        return self
+
+
+class Train(Section):
+    epochs: Count = 20
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    lr: Annotated[Positive | None, Auto] = None
+    momentum: Share = 0.9
+    weight_decay: NonNegative = 5e-4
+    warmup: Fraction = 0.05
+    decay: Literal["cosine", "step"] = "cosine"
+    decay_epochs: Count = 7
+    baseline: bool = True
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    checkpoint_minutes: Positive = 5
+
+
+class Swa(Section):
+    start: Share = 0.75
+    shape: Shape = "cyclic"
+    cycle_epochs: Annotated[Positive | None, Auto] = None
+    peak_lr: Annotated[Positive | None, Auto] = None
+    floor_lr: Annotated[NonNegative | None, Auto] = None
+
+
+class Eval(Section):
+    bins: Annotated[int, Field(ge=1, le=1000)] = 15
+    dropout_samples: Annotated[int, Field(ge=2)] = 20
+    max_forward_passes: Count = 1
+
+
+class Cluster(Section):
+    address: Annotated[str | None, Auto] = None
+    workers: Annotated[Count | None, Auto] = None
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    retries: Annotated[int, Field(ge=0)] = 5
+    wait_minutes: Positive = 20
+
+
+class Tracking(Section):
+    uri: Annotated[str | None, Auto] = None
+    experiment: Annotated[str, Field(min_length=1)] = "swacal"
+
+
+class Settings(Section):
+    """`None` stands for `auto`: a value that follows from other settings (see `resolved`) or from the machine."""
+
+    recipe: Annotated[str, AfterValidator(_folder_name)] = "images"
+    name: Annotated[Annotated[str, Field(max_length=120), AfterValidator(_folder_name)] | None, Auto] = None
+    storage: Location = "runs"
+    seed: Seed = 0
+    data: Data = Data()
+    augment: Augment = Augment()
+    model: Model = Model()
+    train: Train = Train()
+    swa: Swa = Swa()
+    eval: Eval = Eval()
+    cluster: Cluster = Cluster()
+    tracking: Tracking = Tracking()
+
+    @property
+    def cache(self) -> str:
+        return self.data.cache or f"{self.storage.rstrip('/')}/.cache"
+
+    @property
+    def pretrained(self) -> bool | str:
+        return self.model.from_library if self.model.pretrained is None else self.model.pretrained
+
+    @property
+    def lr(self) -> float:
+        return self.train.lr or (0.01 if self.pretrained else 0.1)
+
+    @property
+    def trunk_epochs(self) -> int:
+        return round(self.swa.start * self.train.epochs)
+
+    @property
+    def tail_epochs(self) -> int:
+        return self.train.epochs - self.trunk_epochs
+
+    @property
+    def cycle_epochs(self) -> float:
+        return self.swa.cycle_epochs or self.tail_epochs / DEFAULT_CYCLES
+
+    @property
+    def cycles(self) -> int:
+        return round(self.tail_epochs / self.cycle_epochs)
+
+    @property
+    def peak_lr(self) -> float:
+        return self.swa.peak_lr or self.lr / 2
+
+    @property
+    def floor_lr(self) -> float:
+        return self.peak_lr / 100 if self.swa.floor_lr is None else self.swa.floor_lr
+
+    def resolved(self) -> dict[str, Any]:
+        """The settings as nested plain values, with the derived ones filled in."""
+        values = self.model_dump(mode="json")
+        values["model"]["pretrained"] = self.pretrained
+        values["train"]["lr"] = self.lr
+        values["swa"].update(cycle_epochs=self.cycle_epochs, peak_lr=self.peak_lr, floor_lr=self.floor_lr)
+        return values
+
+    @model_validator(mode="after")
+    def _feeds_every_worker(self) -> Self:
+        check_share(self.train.batch_size, self.cluster.workers or 1)
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_tail(self) -> Self:
+        if not self.trunk_epochs or not self.tail_epochs:
+            part = "the tail" if self.trunk_epochs else "the trunk"
+            raise ValueError(
+                f"swa.start={self.swa.start:g} of train.epochs={self.train.epochs} leaves no epoch for {part}. "
+                "Train for more epochs, or move swa.start."
+            )
+        if self.cycles < 2:
+            raise ValueError(
+                f"swa.cycle_epochs={self.cycle_epochs:g} gives fewer than two snapshots in a tail of "
+                f"{self.tail_epochs} epoch(s). Use {self.tail_epochs / 2:g} or less, or train for more epochs."
+            )
+        if self.swa.shape == "cyclic" and self.floor_lr >= self.peak_lr:
+            raise ValueError(f"swa.floor_lr={self.floor_lr:g} must be below swa.peak_lr={self.peak_lr:g}.")
+        return self

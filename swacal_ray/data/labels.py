@@ -1,0 +1,63 @@
+"""A user's own manifest: a table with `path` and `label`, and optionally `split` and `group`."""
+
+import posixpath
+import unicodedata
+
+from swacal_ray.data.listing import stamp_files
+from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
+from swacal_ray.data.tables import Row, read_rows
+from swacal_ray.errors import InputError, some
+from swacal_ray.store.folder import Folder
+
+
+def read_labels(table: str, root: Folder | None = None) -> Manifest:
+    """Relative paths start at `root`, or else at the folder of the table."""
+    root = root or Folder.holding(table)[0]
+    rows = read_rows(table, required=["path", "label"], optional=["split", "group"])
+    for column in ("path", "label", "split"):
+        if blank := [place for place, row in rows if row.get(column) == ""]:
+            raise InputError(f"{table} has no {column} in {some(blank)}. Fill it in, or remove the row.")
+    if odd := [f"{place} ({row['split']})" for place, row in rows if not _split(row)]:
+        raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
+    for column in ("label", "group"):
+        _check_spelling(table, rows, column)
+
+    places: dict[str, str] = {}
+    for place, row in rows:
+        example_id = _example_id(root, row["path"])
+        if places.setdefault(example_id, place) != place:
+            raise InputError(f"{table} names {example_id} twice, in {places[example_id]} and {place}. Keep one.")
+    stamps = dict(zip(places, stamp_files(root, list(places)), strict=True))
+    if missing := [f"  {places[example_id]}: {example_id}" for example_id, stamp in stamps.items() if stamp is None]:
+        advice = f"Relative paths start at {root}; data.path sets another folder."
+        raise InputError("\n".join([f"{table} names {len(missing):,} file(s) that do not exist. {advice}", *missing]))
+
+    examples = [
+        Example(example_id, stamp or "", row["label"], _split(row), row.get("group", ""))
+        for (example_id, stamp), (_, row) in zip(stamps.items(), rows, strict=True)
+    ]
+    return build_manifest(root, examples, notes=[])
+
+
+def _split(row: dict[str, str]) -> str:
+    return SPLIT_NAMES.get(row.get("split", "train").lower(), "")
+
+
+def _example_id(root: Folder, path: str) -> str:
+    if not path.startswith("s3://"):
+        path = posixpath.normpath(path.replace("\\", "/"))
+    return path.removeprefix(root.url + "/")
+
+
+def _check_spelling(table: str, rows: list[Row], column: str) -> None:
+    """Refuse `Cat` beside `cat`, or `1` beside `1.0`: only the user knows whether those are one thing or two."""
+    first: dict[str, tuple[str, str]] = {}
+    for place, row in rows:
+        text = unicodedata.normalize("NFC", row.get(column, ""))
+        plain = " ".join(text.casefold().split()).removesuffix(".0")
+        other_place, other = first.setdefault(plain, (place, text))
+        if other != text:
+            raise InputError(
+                f"{table} has the {column} {other!r} in {other_place} and {text!r} in {place}. "
+                "Spell them alike if they are the same, or clearly apart if they are not."
+            )

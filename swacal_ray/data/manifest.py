@@ -1,0 +1,79 @@
+"""The manifest: one row for each example, whatever the layout it came from."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from swacal_ray.errors import InputError, some
+from swacal_ray.store.folder import Folder
+
+SPLITS = ("train", "val", "calib", "test")
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "calib": "calib",
+    "calibration": "calib",
+    "test": "test",
+    "testing": "test",
+}
+
+
+class Example(NamedTuple):
+    id: str
+    """The file's path below the data folder."""
+    stamp: str
+    """Changes when the file does: its size with its time or ETag."""
+    label: str
+    split: str = "train"
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    root: Folder
+    examples: list[Example]
+    """Sorted by id, so that the order of a listing or a table changes nothing."""
+    classes: list[str]
+    notes: list[str]
+    """What the user should know about how the files were read."""
+
+
+def locate(root: Folder, example_id: str) -> tuple[Folder, str]:
+    """The folder and name by which an example is read. A table may name files outside the data folder."""
+    if example_id.startswith(("/", "s3://")):
+        return Folder.holding(example_id)
+    return root, example_id
+
+
+def build_manifest(root: Folder, examples: Sequence[Example], notes: list[str]) -> Manifest:
+    # macOS writes an accent as two code points and other systems as one; it is the same class.
+    examples = sorted(example._replace(label=unicodedata.normalize("NFC", example.label)) for example in examples)
+    classes = sorted({example.label for example in examples if example.split == "train"})
+    if len(classes) < 2:
+        raise InputError(
+            f"The training data in {root} has {'only the class ' + classes[0] if classes else 'no labelled images'}; "
+            "a classifier needs at least two classes. data.path is the folder that holds one folder for each "
+            "class, or train/, val/ and test/ folders that do."
+        )
+    known = set(classes)
+    if strangers := sorted({f"{e.label!r} in {e.split}" for e in examples if e.label not in known}):
+        raise InputError(f"Classes with no training images: {some(strangers)}. Classes are matched by name.")
+    _check_groups(examples)
+    return Manifest(root, examples, classes, notes)
+
+
+def _check_groups(examples: Sequence[Example]) -> None:
+    splits = defaultdict(set)
+    for example in examples:
+        if example.group:
+            splits[example.group].add(example.split)
+    if shared := [f"{group} ({' and '.join(sorted(found))})" for group, found in splits.items() if len(found) > 1]:
+        raise InputError(
+            f"Groups in more than one split: {some(shared)}. That would flatter the results. "
+            "Keep each group in one split, or drop the split column to have the splits cut by group."
+        )

@@ -1,0 +1,90 @@
+"""Reads a CSV or Parquet file as rows of text, the way people and spreadsheets save them."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from swacal_ray.errors import InputError
+from swacal_ray.store.folder import Folder, StorageError
+
+_TITLE_LINES = 20  # how far down the header may stand
+
+Row = tuple[str, dict[str, str]]
+"""Where a row stands, such as `line 7`, and its cells by column name."""
+
+
+def read_rows(location: str, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+    """The rows that are not blank, with the named columns only. Case and padding of names do not matter."""
+    folder, name = Folder.holding(location)
+    try:
+        data = folder.impatient().read(name)
+    except (StorageError, OSError) as error:
+        raise InputError(f"{location} cannot be read: {error.__cause__ or error}") from None
+    if name.lower().endswith((".parquet", ".pq")):
+        records = _parquet(location, data, [*required, *optional])
+    else:
+        records = _csv(location, data, required)
+
+    header = _names(next(records)[1])
+    if missing := [column for column in required if column not in header]:
+        raise InputError(f"{location} has no column {' or '.join(missing)}. Its columns: {', '.join(header)}.")
+    columns = {column: header.index(column) for column in [*required, *optional] if column in header}
+    if twice := [column for column in columns if header.count(column) > 1]:
+        raise InputError(f"{location} has two columns named {twice[0]}. Keep one.")
+    rows = []
+    for place, cells in records:
+        cells = [cell.strip() for cell in cells]
+        if any(cells[len(header) :]):
+            raise InputError(f"{location} {place} has more cells than the header. Quote cells that hold a separator.")
+        if any(cells):
+            cells += [""] * (len(header) - len(cells))
+            rows.append((place, {column: cells[index] for column, index in columns.items()}))
+    if not rows:
+        raise InputError(f"{location} has no rows below its header.")
+    return rows
+
+
+def _names(cells: list[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def _csv(location: str, data: bytes, required: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    try:
+        lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f'{location} line {line} is not UTF-8 text. Save the file as "CSV UTF-8".') from None
+    start, delimiter = _find_header(location, lines, required)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield f"line {start + reader.line_num}", cells
+    except csv.Error as error:
+        raise InputError(f"{location} line {start + reader.line_num}: {error}. Check its quotes.") from None
+
+
+def _find_header(location: str, lines: list[str], required: Sequence[str]) -> tuple[int, str]:
+    """The line that names the required columns, and the separator that it uses."""
+    for number, line in enumerate(lines[:_TITLE_LINES]):
+        for delimiter in ",;\t|":
+            if set(required) <= {name.strip('"') for name in _names(line.split(delimiter))}:
+                return number, delimiter
+    found = f"It begins: {lines[0].strip()[:100]!r}" if lines else "It is empty."
+    raise InputError(f"{location} needs a header line with the columns {' and '.join(required)}. {found}")
+
+
+def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        columns = [
+            column.cast(pa.string()).fill_null("").to_pylist() if name in wanted else [""] * len(table)
+            for name, column in zip(_names(table.column_names), table.columns, strict=True)
+        ]
+    except pa.ArrowException as error:
+        raise InputError(f"{location} cannot be read as Parquet with text or number columns: {error}") from None
+    yield "header", table.column_names
+    for number, cells in enumerate(zip(*columns, strict=True), start=1):
+        yield f"row {number}", list(cells)

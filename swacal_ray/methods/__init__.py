@@ -1,0 +1,1 @@
+"""Each method turns stored weights into a predictor."""

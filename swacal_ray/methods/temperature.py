@@ -1,0 +1,32 @@
+"""Temperature scaling (Guo et al. 2017): one number that softens or sharpens every prediction and changes none."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+Floats = NDArray[np.float64]
+_WIDEST = math.log(1000)
+
+
+def with_temperature(log_probs: Floats, temperature: float) -> Floats:
+    return log_probs if temperature == 1 else log_softmax(log_probs / temperature, axis=1)
+
+
+def fit_temperature(log_probs: Floats, labels: NDArray[np.int64]) -> float:
+    """The temperature of least NLL, under a standard normal prior on its logarithm.
+
+    The prior weighs as little as a few examples, but it keeps a small split without errors from driving the
+    temperature to zero. It is least at 1, so the result never raises the NLL of the split that it was fitted on.
+    """
+    gaps = log_probs - log_probs.max(axis=1, keepdims=True)
+    true_gaps = gaps[np.arange(len(labels)), labels].sum()
+
+    def cost(log_temperature: float) -> float:
+        scale = math.exp(-log_temperature)
+        return np.log(np.exp(gaps * scale).sum(axis=1)).sum() - true_gaps * scale + log_temperature**2 / 2
+
+    best = minimize_scalar(cost, bounds=(-_WIDEST, _WIDEST), method="bounded")
+    return math.exp(best.x) if best.fun < cost(0) else 1.0

@@ -1,0 +1,14 @@
+# CIFAR-10 as class folders, sized for two CPU cores. Give data.path.
+data:
+  size: 32
+  calib_fraction: 0.02
+augment:
+  shift: 0.125
+  flip: true
+model:
+  name: small_cnn
+  dropout: 0.1
+train:
+  epochs: 24
+  batch_size: 128
+  lr: 0.1

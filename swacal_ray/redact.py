@@ -1,0 +1,11 @@
+"""Keeps credentials out of everything that is stored or shown."""
+
+import re
+
+_USERINFO = re.compile(r"(?<=://)\S+@")
+_QUERY_SECRET = re.compile(r"([?&;][\w.-]*(?:pass|pwd|secret|token|key|sig|credential)[\w.-]*=)[^&;\s]+", re.IGNORECASE)
+
+
+def redact(text: str) -> str:
+    """`text` with the user, password and secret query values of every URI masked."""
+    return _QUERY_SECRET.sub(r"\1***", _USERINFO.sub("***@", text))

@@ -1,0 +1,44 @@
+"""`report.html`: one page with its figures inside it, which needs no network and runs no script."""
+
+from base64 import b64encode
+
+import jinja2
+from matplotlib.figure import Figure
+
+from swacal_ray.reporting import plots
+from swacal_ray.reporting.verdict import REFERENCE, best_averaging, signed, standing
+from swacal_ray.store.folder import Json
+
+
+def render_page(report: Json) -> str:
+    figures = {"reliability": before_and_after(report), "schedule": plots.schedule(report)}
+    figures["curves"] = plots.curves(report)
+    if REFERENCE in report["methods"]:
+        figures["differences"] = plots.differences(report)
+    return render("report.html", figures, report=report, reference=REFERENCE)
+
+
+def before_and_after(report: Json) -> Figure:
+    """The plain model beside the selected one. Where those are the same, the best of averaging stands in."""
+    methods, selected = report["methods"], report["selected"]
+    before = "sgd" if "sgd" in methods else "swa"
+    if selected == before:
+        rival = best_averaging(report) if before == "sgd" else "swa+temperature"
+        names = {f"Selected: {selected}": selected, f"Rival: {rival}": rival}
+    else:
+        names = {f"Before: {before}": before, f"After: {selected}": selected}
+    return plots.reliability({title: methods[name]["test"] for title, name in names.items()})
+
+
+def render(template: str, figures: dict[str, Figure], **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters.update(
+        percent="{:.1%}".format, fixed="{:.3f}".format, count="{:,}".format, signed=signed, standing=standing
+    )
+    sources = {
+        name: "data:image/svg+xml;base64," + b64encode(plots.encode(figure, "svg")).decode()
+        for name, figure in figures.items()
+    }
+    return environment.get_template(template).render(figures=sources, **values)

@@ -1,0 +1,89 @@
+"""Progress with time left: a live bar on a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from swacal_ray.pipeline.events import Event, Notice, Packed, Status, Stepped
+from swacal_ray.pipeline.plan import Stage
+from swacal_ray.redact import redact
+
+_LOG_SECONDS = 15
+_TITLES = {"trunk": "Trunk", "sgd": "SGD branch", "cycles": "Averaging branch"}
+
+
+class Display:
+    """Writes to standard error, so that standard output holds only results."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._bar = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=20),
+            TextColumn("{task.fields[detail]}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("Starting", total=None, detail="")
+        self._stages: dict[str, Stage] = {}
+        self._done: dict[str, int] = {}
+        self._latest: dict[str, str] = {}
+        self._since: tuple[float, int] | None = None
+        self._stepped = 0
+        self._logged = "", 0.0
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.live.stop()
+
+    def expect(self, stages: Iterable[Stage]) -> None:
+        """The stages whose steps make up the bar."""
+        self._stages |= {stage.key: stage for stage in stages}
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice(text):
+                self._console.print(redact(text), soft_wrap=True)
+            case Status(text):
+                self._show(text, "", None)
+            case Packed(done, total):
+                self._show("Packing images", f"{done:,} of {total:,}", done / total)
+            case Stepped():
+                self._step(event)
+
+    def _step(self, event: Stepped) -> None:
+        stage = self._stages[event.stage]
+        position = event.step - stage.schedule.start
+        self._stepped += max(position - self._done.get(stage.key, position), 0)
+        self._done[stage.key] = position
+        if event.epoch:
+            self._latest[stage.key] = f" · epoch {event.epoch['epoch']}, val accuracy {event.epoch['val_accuracy']:.1%}"
+        done, total = sum(self._done.values()), sum(stage.steps for stage in self._stages.values())
+        detail = f"{done / total:.0%}{self._time_left(total - done)}{self._latest.get(stage.key, '')}"
+        self._show(_TITLES[stage.kind], detail, done / total)
+
+    def _time_left(self, steps: int) -> str:
+        now = time.monotonic()
+        if self._since is None or self._since[1] == 0:  # the first steps are slow, so the clock starts after them
+            self._since = now, self._stepped
+        started, before = self._since
+        if self._stepped == before:
+            return ""
+        return f" · {timedelta(seconds=round(steps * (now - started) / (self._stepped - before)))} left"
+
+    def _show(self, title: str, detail: str, share: float | None) -> None:
+        self._bar.update(self._task, description=title, detail=detail, total=1.0001, completed=share)
+        is_news = title != self._logged[0] or time.monotonic() - self._logged[1] >= _LOG_SECONDS
+        if is_news and not self._console.is_terminal:
+            self._console.print(f"{title}: {detail}" if detail else title, soft_wrap=True)
+            self._logged = title, time.monotonic()

@@ -1,0 +1,33 @@
+"""Where MLflow keeps its record, and how it is kept from calling home."""
+
+import os
+from pathlib import Path
+
+from swacal_ray.config.schema import Settings
+from swacal_ray.errors import InputError
+from swacal_ray.store.folder import Folder
+
+OFF = "off"
+SQLITE = "sqlite:///"
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_LOGGING_LEVEL": "ERROR"}
+_SERVERS = ("http://", "https://", "databricks", "arn:")
+_DATABASES = (SQLITE, "postgresql", "mysql", "mssql")
+
+
+def tracking_uri(settings: Settings) -> str:
+    """`tracking.uri`, else `MLFLOW_TRACKING_URI`, else a SQLite file in `storage`, or in `runs/` if that is S3."""
+    uri = settings.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if not uri:
+        storage = Folder.at(settings.storage)
+        return f"{SQLITE}{storage if storage.is_local else Folder.at(Settings().storage)}/mlflow.db"
+    if uri != OFF and not uri.startswith(_SERVERS + _DATABASES):
+        raise InputError(f"tracking.uri={uri} is not a server (http://…), a database (sqlite:///FILE) or `{OFF}`.")
+    return f"{SQLITE}{Folder.at(uri.removeprefix(SQLITE))}" if uri.startswith(SQLITE) else uri
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(_SERVERS)
+
+
+def sqlite_file(uri: str) -> Path | None:
+    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None

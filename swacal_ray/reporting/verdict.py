@@ -1,0 +1,50 @@
+"""The one sentence that says what a run found."""
+
+from swacal_ray.store.folder import Json
+
+REFERENCE = "sgd+temperature"
+"""The rival to beat: it costs one forward pass, and no training beyond the usual."""
+
+_FROM_BASELINE = ("sgd", "mc_dropout")
+
+
+def verdict(report: Json) -> str:
+    name, methods = report["selected"], report["methods"]
+    test = methods[name]["test"]
+    opening = f"Selected {name} ({test['accuracy']:.1%} test accuracy, ECE {test['ece']:.1%})"
+    if REFERENCE not in methods:
+        return f"{opening}; this is one seed's result, and no SGD baseline was trained to compare it with."
+    if name.partition("+")[0] not in _FROM_BASELINE:
+        return f"{opening}: on this one seed its test NLL {_comparison(methods[name])}."
+    rival = best_averaging(report)
+    return (
+        f"{opening}: averaging lost on validation data, and on this one seed the test NLL of its best method, "
+        f"{rival}, {_comparison(methods[rival])}."
+    )
+
+
+def best_averaging(report: Json) -> str:
+    """The best on validation data among the methods that use the snapshots and fit the budget."""
+    methods, budget = report["methods"], report["settings"]["eval.max_forward_passes"]
+    names = [name for name in methods if name.partition("+")[0] not in _FROM_BASELINE]
+    return min((n for n in names if methods[n]["forward_passes"] <= budget), key=lambda n: methods[n]["cv_nll"])
+
+
+def signed(value: float) -> str:
+    """A difference in NLL, with enough digits that a small one does not read as zero."""
+    return f"{value:+.{3 if abs(value) >= 0.001 else 4}f}".replace("-", "−")
+
+
+def standing(difference: Json | None) -> str:
+    """`better` or `worse` where the interval of a paired difference excludes 0, else `unclear`."""
+    low, high = (difference or {}).get("interval") or (0, 0)
+    return "better" if high < 0 else "worse" if low > 0 else "unclear"
+
+
+def _comparison(method: Json) -> str:
+    difference = method["nll_difference"]
+    words = {"better": "beats", "worse": "is worse than", "unclear": "cannot be told apart from"}[standing(difference)]
+    interval = "too few examples for an interval"
+    if difference["interval"]:
+        interval = "95% interval {} to {}".format(*map(signed, difference["interval"]))
+    return f"{words} that of {REFERENCE} ({signed(difference['mean'])}, {interval})"

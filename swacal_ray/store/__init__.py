@@ -1,0 +1,1 @@
+"""Everything that a run keeps, on a disk or in S3."""

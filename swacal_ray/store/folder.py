@@ -1,0 +1,172 @@
+"""A folder on a disk or in S3, in which a file is either whole or absent."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import tenacity
+
+from swacal_ray.errors import InputError, SwacalError
+
+FORMAT = 1
+"""The version stamped on every stored file."""
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+class StorageError(SwacalError):
+    """Storage refused a request, or stayed out of reach."""
+
+
+def check_format(found: object, where: str) -> None:
+    if str(found) != str(FORMAT):
+        raise InputError(f"{where} has format {found}, and this swacal reads format {FORMAT}. Upgrade swacal-ray.")
+
+
+@dataclass(frozen=True)
+class Folder:
+    url: str
+    """An absolute path, or `s3://bucket/prefix`."""
+    patience: float = 300
+    """Seconds for which a request to S3 is tried again, so that a short outage costs nothing."""
+
+    @classmethod
+    def at(cls, location: str | Path) -> "Folder":
+        text = str(location)
+        if text.startswith("s3://"):
+            return cls(text.rstrip("/"))
+        return cls(os.path.abspath(Path(text.removeprefix("file://")).expanduser()))  # noqa: PTH100 - keeps links
+
+    @classmethod
+    def holding(cls, file: str) -> tuple["Folder", str]:
+        """The folder that `file` lies in, and its name there."""
+        parent, _, name = cls.at(file).url.rpartition("/")
+        return cls(parent or "/"), name
+
+    def __truediv__(self, name: str) -> "Folder":
+        return replace(self, url=f"{self.url.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.url
+
+    @property
+    def is_local(self) -> bool:
+        return not self.url.startswith("s3://")
+
+    @property
+    def fs(self) -> fsspec.AbstractFileSystem:
+        # Other processes write here too, so a cached listing would be stale.
+        return fsspec.filesystem("file") if self.is_local else fsspec.filesystem("s3", use_listings_cache=False)
+
+    def impatient(self) -> "Folder":
+        """The same folder for a first contact, where a failure means a wrong address and not an outage."""
+        return replace(self, patience=0)
+
+    def has(self, name: str) -> bool:
+        try:  # not `fs.exists`, which says no when it merely could not look
+            self.request(lambda: self.fs.info((self / name).url))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def names(self) -> list[str]:
+        """What lies directly in this folder, without hidden files. A missing folder is an empty one."""
+        try:
+            paths = self.request(lambda: self.fs.ls(self.url, detail=False))
+        except FileNotFoundError:
+            return []
+        return sorted(name for path in paths if (name := path.rpartition("/")[2]) and not name.startswith("."))
+
+    def read(self, name: str) -> bytes:
+        path = (self / name).url
+        return self.request(lambda: self.fs.cat_file(path))
+
+    def write(self, name: str, data: bytes) -> None:
+        """Create or replace a file. A reader sees the old content or the new, never a part."""
+        if self.is_local:
+            self.request(lambda: self._write_local(name, data))
+        else:
+            self.request(lambda: self.fs.pipe_file((self / name).url, data))
+
+    def create(self, name: str, data: bytes) -> None:
+        """Write a file that must be new. Of several writers one succeeds, and the others get `FileExistsError`."""
+        if self.is_local:
+            self._local(name).parent.mkdir(parents=True, exist_ok=True)
+        self.request(lambda: self.fs.pipe_file((self / name).url, data, mode="create"))
+
+    def remove(self, name: str) -> None:
+        """Delete a file, or a folder with all that it holds, if it is there."""
+        path = (self / name).url
+
+        def delete() -> None:  # not `fs.rm`, which would take a `*` or `[` in the path for a pattern
+            if self.is_local:
+                self.fs.rm(path, recursive=True)
+            else:
+                for file in self.fs.find(path):
+                    self.fs.rm_file(file)
+
+        with suppress(FileNotFoundError):
+            self.request(delete)
+
+    def read_json(self, name: str) -> Json:
+        document: Json = json.loads(self.read(name))
+        check_format(document.get("format"), str(self / name))
+        return document
+
+    def write_json(self, name: str, document: Json) -> None:
+        self.write(name, json.dumps({"format": FORMAT} | document, ensure_ascii=False, allow_nan=False).encode())
+
+    def read_table(self, name: str) -> pa.Table:
+        table = pq.ParquetFile(pa.BufferReader(self.read(name))).read()
+        check_format(table.schema.metadata[b"format"].decode(), str(self / name))
+        return table
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table.replace_schema_metadata({"format": str(FORMAT)}), sink, use_dictionary=False)
+        self.write(name, sink.getvalue().to_pybytes())
+
+    def request(self, call: Callable[[], T]) -> T:
+        """Run one request. A missing or existing file is an answer; any other failure is a `StorageError`."""
+        try:
+            if self.is_local:
+                return call()
+            return tenacity.Retrying(
+                retry=tenacity.retry_if_exception(lambda e: isinstance(e, Exception) and not _is_final(e)),
+                stop=tenacity.stop_after_delay(self.patience),
+                wait=tenacity.wait_exponential(multiplier=0.5, max=5),
+                reraise=True,
+            )(call)
+        except (FileNotFoundError, FileExistsError):
+            raise
+        except Exception as error:
+            raise StorageError(f"Cannot use {self}: {error}") from error
+
+    def _local(self, name: str) -> Path:
+        return Path((self / name).url)
+
+    def _write_local(self, name: str, data: bytes) -> None:
+        target = self._local(name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _is_final(error: Exception) -> bool:
+    return isinstance(error, FileNotFoundError | FileExistsError | PermissionError)

@@ -1,0 +1,90 @@
+"""One writer for each run, with no lock server: a file that its holder keeps rewriting.
+
+Leases are numbered and the highest number holds. Taking the next number is an exclusive create, so of two
+claimants only one wins. A holder counts as gone when its file stops changing, which needs no agreed clock.
+"""
+
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+from typing import Self
+
+import psutil
+
+from swacal_ray.errors import InputError, SwacalError
+from swacal_ray.store.folder import Folder, StorageError
+
+
+class Lease:
+    def __init__(self, run: Folder, beat: float = 3, expiry: float = 45) -> None:
+        self._run, self._folder = run, run / ".lease"
+        self._beat, self._expiry = beat, expiry
+        self._name = ""
+        self._lost = False
+        self._released = threading.Event()
+        self._thread = threading.Thread(target=self._renew, daemon=True)
+
+    def __enter__(self) -> Self:
+        earlier = self._folder.names()
+        if earlier:
+            self._outlast(earlier[-1])
+        self._name = f"{int(earlier[-1]) + 1 if earlier else 1:09d}"
+        try:
+            self._folder.create(self._name, _heartbeat())
+        except FileExistsError:
+            raise self._refusal("another job has just started on it") from None
+        for name in earlier:
+            self._folder.remove(name)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._released.set()
+        self._thread.join()
+        with suppress(StorageError):  # then it simply expires
+            self._folder.impatient().write(self._name, b'{"released": true}')
+
+    def check(self) -> None:
+        """Raise if another job has taken over, as it may after this one was suspended or cut off."""
+        if self._lost:
+            raise SwacalError(f"Another job has taken over {self._run}, so this one has stopped.")
+
+    def _renew(self) -> None:
+        folder = self._folder.impatient()
+        while not self._lost and not self._released.wait(self._beat):
+            with suppress(StorageError):  # the next beat tries again
+                self._lost = max(folder.names(), default="") > self._name
+                folder.write(self._name, _heartbeat())
+
+    def _outlast(self, name: str) -> None:
+        """Return once the holder of lease `name` is known to be gone."""
+        first = self._read(name)
+        deadline = time.monotonic() + self._expiry
+        holder = first
+        while not _is_gone(holder) and time.monotonic() < deadline:
+            if holder != first:
+                raise self._refusal(f"process {holder.get('pid')} on {holder.get('host')} is writing it")
+            time.sleep(self._beat / 3)
+            holder = self._read(name)
+
+    def _read(self, name: str) -> dict[str, object]:
+        try:
+            return json.loads(self._folder.read(name) or "{}")  # empty while it is being created
+        except FileNotFoundError:
+            raise self._refusal("another job has just started on it") from None
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"{self._run} is in use: {reason}. Wait for that job, stop it, or choose another name.")
+
+
+def _heartbeat() -> bytes:
+    return json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "beat": uuid.uuid4().hex}).encode()
+
+
+def _is_gone(holder: dict[str, object]) -> bool:
+    died_here = holder.get("host") == socket.gethostname() and not psutil.pid_exists(int(str(holder["pid"])))
+    return died_here or "released" in holder

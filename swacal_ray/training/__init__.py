@@ -1,0 +1,1 @@
+"""Training as a function of settings, seed and step. Nothing here knows about Ray."""

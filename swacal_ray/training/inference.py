@@ -1,0 +1,35 @@
+"""Forward passes for evaluation: float32, in evaluation mode, and every example exactly once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from swacal_ray.training.batches import Examples
+from swacal_ray.training.world import World
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """No gradients, no dropout, fixed BatchNorm statistics, and none of the shortcuts that GPUs take in float32."""
+    was_training = model.training
+    tf32 = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        model.train(was_training)
+        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = tf32
+
+
+def outputs(forward: Callable[[Tensor], Tensor], examples: Examples, batch_size: int, world: World) -> Tensor:
+    """`forward` on all examples, as (n, ...) on every worker. Each worker computes its own rows and adds zeros."""
+    parts = [(rows, forward(pixels)) for rows, pixels in examples.in_order(batch_size, world)]
+    shape, dtype = world.on_first(lambda: (parts[0][1].shape[1:], parts[0][1].dtype))  # others may have no rows
+    result = torch.zeros(len(examples), *shape, dtype=dtype, device=world.device)
+    for rows, part in parts:
+        result[rows] = part
+    return world.sum(result)

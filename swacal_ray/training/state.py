@@ -1,0 +1,129 @@
+"""The one object that holds all that training changes. Resuming and branching both just restore it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from swacal_ray.training.classifier import Classifier, cpu_copy
+from swacal_ray.training.world import World
+
+SYNC_BATCHNORM_BELOW = 16
+"""With fewer images than this on each GPU, BatchNorm's statistics are too noisy unless the workers pool them."""
+
+
+@dataclass(frozen=True)
+class Optimization:
+    batch_size: int
+    seed: int = 0
+    momentum: float = 0.9
+    weight_decay: float = 0
+    precision: str = "auto"
+
+
+class TrainState:
+    def __init__(self, classifier: Classifier, options: Optimization, world: World) -> None:
+        self.step = 0
+        self.updates = 0
+        """Optimizer steps taken in the current stage."""
+        self.history: list[dict[str, float]] = []
+        """The curves of the current stage: a record for each epoch."""
+        self.tally = torch.zeros(3, dtype=torch.float64, device=world.device)
+        """This epoch's summed loss, right answers and examples, over all workers, up to the last `settle`."""
+        self._unsettled = torch.zeros_like(self.tally)
+
+        self.options, self.world = options, world
+        self.classifier = _synchronised(classifier, options, world).to(world.device)
+        self._forward: nn.Module = self.classifier
+        if world.size > 1:
+            # Running statistics play no part in a step, so they are not sent on every one; see `share_buffers`.
+            self._forward = DistributedDataParallel(
+                self.classifier, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+            )
+        self._parameters = {name: p for name, p in self.classifier.network.named_parameters() if p.requires_grad}
+        self._optimizer = torch.optim.SGD(
+            self._parameters.values(), lr=0, momentum=options.momentum, weight_decay=options.weight_decay, fused=True
+        )
+        for parameter in self._parameters.values():  # so that the state has the same shape at every step
+            self._optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        self._dtype = _autocast_type(options.precision, world.device)
+        self._scaler = torch.amp.GradScaler(world.device.type, enabled=self._dtype == torch.float16)
+
+    def update(self, pixels: Tensor, labels: Tensor, lr: float) -> None:
+        """One optimizer step on this worker's share of the batch. Nothing in it waits for the device."""
+        self._seed_dropout()
+        self._optimizer.param_groups[0]["lr"] = lr
+        with torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None):
+            logits = self._forward(pixels)
+        loss = F.cross_entropy(logits.float(), labels, reduction="sum")
+        # DDP averages over workers, so this gives the mean over the global batch even where the shares differ.
+        self._scaler.scale(loss * (self.world.size / self.options.batch_size)).backward()
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+
+        self._unsettled[0] += loss.detach()
+        self._unsettled[1] += (logits.argmax(1) == labels).sum()
+        self._unsettled[2] += len(labels)
+        self.step += 1
+        self.updates += 1
+
+    def settle(self) -> bool:
+        """Pool the workers' tallies, and say whether the loss is still finite. This waits for the device."""
+        self.tally += self.world.sum(self._unsettled)
+        self._unsettled.zero_()
+        return bool(self.tally.isfinite().all())
+
+    def share_buffers(self) -> None:
+        """Give every worker the first one's BatchNorm statistics, which are the ones that get stored."""
+        self.world.copy_first(self.classifier.network.buffers())
+
+    def begin_stage(self) -> None:
+        self.updates, self.history = 0, []
+
+    def capture(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """A copy of a settled state: its tensors, and the rest as plain values."""
+        tensors = {f"weights.{key}": value for key, value in self.classifier.network.state_dict().items()}
+        notes = {"step": self.step, "updates": self.updates, "history": list(self.history)}
+        return cpu_copy(tensors | self._momenta() | {"tally": self.tally}), notes | {
+            "scaler": self._scaler.state_dict()
+        }
+
+    def restore(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+        self.classifier.load({k.removeprefix("weights."): v for k, v in tensors.items() if k.startswith("weights.")})
+        for key, tensor in (self._momenta() | {"tally": self.tally}).items():
+            tensor.copy_(tensors[key])
+        self.step, self.updates, self.history = notes["step"], notes["updates"], list(notes["history"])
+        if notes["scaler"]:
+            self._scaler.load_state_dict(notes["scaler"])
+
+    def _momenta(self) -> dict[str, Tensor]:
+        return {f"momentum.{name}": self._optimizer.state[p]["momentum_buffer"] for name, p in self._parameters.items()}
+
+    def _seed_dropout(self) -> None:
+        device = self.world.device
+        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        seeds = np.random.SeedSequence(self.options.seed, spawn_key=(self.step, self.world.rank))
+        generator.manual_seed(int(seeds.generate_state(1)[0]))
+
+
+def needs_sync_batchnorm(batch_size: int, world: World) -> bool:
+    return world.device.type == "cuda" and world.size > 1 and batch_size // world.size < SYNC_BATCHNORM_BELOW
+
+
+def _synchronised(classifier: Classifier, options: Optimization, world: World) -> Classifier:
+    if needs_sync_batchnorm(options.batch_size, world):
+        from timm.layers import convert_sync_batchnorm  # PyTorch's own drops the activation that timm fuses in
+
+        classifier.network = convert_sync_batchnorm(classifier.network)
+    return classifier
+
+
+def _autocast_type(precision: str, device: torch.device) -> torch.dtype | None:
+    if precision == "auto" and device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return {"bfloat16": torch.bfloat16, "float16": torch.float16}.get(precision)

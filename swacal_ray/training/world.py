@@ -1,0 +1,55 @@
+"""This worker's place among the others. With one worker every collective is a no-op."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from swacal_ray.errors import SwacalError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """This worker's part of `count` things. Parts differ by one at most, and nothing is dropped or padded."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def sum(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Add `tensor` up over the workers, in place."""
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def copy_first(self, tensors: Iterable[torch.Tensor]) -> None:
+        if self.size > 1:
+            for tensor in tensors:
+                dist.broadcast(tensor, src=0)
+
+    def on_first(self, action: Callable[[], T]) -> T:
+        """Run `action` on the first worker and give everyone its result, or its `SwacalError`.
+
+        All access to the run folder goes through here, so the workers can never disagree about what is stored.
+        """
+        outcome: list[Any] = [None, None]
+        if self.is_first:
+            try:
+                outcome[0] = action()
+            except SwacalError as error:
+                outcome[1] = error
+        if self.size > 1:
+            dist.broadcast_object_list(outcome, src=0)
+        if outcome[1]:
+            raise outcome[1]
+        return outcome[0]

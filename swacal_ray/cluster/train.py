@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _TorchBackend
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 
 from swacal_ray.cluster.capacity import Team
 from swacal_ray.cluster.connect import silence
@@ -33,7 +34,7 @@ def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post
     # The workers have no use for the tracker's address, which may hold a password.
     plan = Plan(plan.settings.model_copy(update={"tracking": Tracking()}), plan.dataset, plan.run)
     with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:
-        trainer = TorchTrainer(
+        trainer = (_PrivateTrainer if one_machine else TorchTrainer)(
             lambda: _worker(plan, stages, team, post),
             torch_config=_OneMachine(folder=scratch) if one_machine else TorchConfig(),
             scaling_config=ray.train.ScalingConfig(
@@ -79,6 +80,13 @@ class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]
         rank, error = min(worker_exceptions.items())
         lines = [line for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
         self._post(Notice(f"Worker {rank} failed: {lines[-1].strip()[:200]}"))
+
+
+class _PrivateTrainer(TorchTrainer):  # type: ignore[misc]
+    """Without the placement group cleaner, which would wait in vain for the API server that a private Ray lacks."""
+
+    def _create_default_callbacks(self) -> list[object]:
+        return [c for c in super()._create_default_callbacks() if not isinstance(c, PlacementGroupCleanerCallback)]
 
 
 @dataclass

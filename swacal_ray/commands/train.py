@@ -39,11 +39,11 @@ def places(plan: Plan, tracking_uri: str | None) -> dict[str, str]:
 
 
 def _complete(plan: Plan, driver: Driver, tracker: Tracker) -> Json:
+    stages = plan.stages  # raises if the schedule does not fit the data
+    driver.display(Status("Building the model"))
     from swacal_ray.pipeline.conclusion import conclude
     from swacal_ray.pipeline.initial import make_initial, store_initial
 
-    stages = plan.stages  # raises if the schedule does not fit the data
-    driver.display(Status("Building the model"))
     initial = make_initial(plan)
     with Lease(plan.run.root) as lease:
         plan.run.check_identity(plan.identity)  # another job may have written it meanwhile

@@ -75,7 +75,7 @@ def _binned(confidence: Floats, correct: NDArray[np.bool_], inner_edges: Floats,
     count = count[number]
 
     def total(values: ArrayLike, bins: NDArray[np.intp] = index) -> Floats:
-        return np.bincount(bins, values, minlength=length)[number]  # type: ignore[arg-type]
+        return np.bincount(bins, values, minlength=length)[number].astype(np.float64)
 
     residual = correct - confidence
     if units is None:

@@ -81,4 +81,4 @@ def _unit_deviations(values: Floats, units: Ints | None) -> Floats:
     if units is None:
         return deviations
     sums = np.bincount(np.unique(units, return_inverse=True)[1], deviations)
-    return sums * (len(sums) / len(values))
+    return sums.astype(np.float64) * (len(sums) / len(values))

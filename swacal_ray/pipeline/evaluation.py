@@ -56,7 +56,7 @@ class Evaluator:
         both = self._run(with_and_without_dropout)
         members = [stage.files.home / FINAL]
         methods = self._store(stage, "sgd", {split: values[:, 0] for split, values in both.items()}, members)
-        if not torch.allclose(*both["val"].unbind(1), rtol=0, atol=1e-12):  # also where its dropout is never called
+        if both["val"].diff(dim=1).abs().max() > 1e-12:  # not so without dropout, or with one that is never called
             sampled = {split: values[:, 1] for split, values in both.items()}
             methods |= self._store(stage, "mc_dropout", sampled, members, dropout_samples=samples)
         return methods

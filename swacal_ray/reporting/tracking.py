@@ -65,7 +65,7 @@ class Tracker:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind:
             status = "FAILED" if issubclass(kind, Exception) else "KILLED"
-            self._later(lambda: self._running and self._client.set_terminated(self._running, status))
+            self._later(lambda: self._client.set_terminated(self._running, status) if self._running else None)
         self._thread.shutdown()
 
     def begin(self, parent: Record) -> None:
@@ -77,7 +77,7 @@ class Tracker:
 
     def add(self, points: Sequence[Point]) -> None:
         """Extend the curves of the run that `begin` opened."""
-        self._later(lambda: self._running and self._log(self._running, points))
+        self._later(lambda: self._log(self._running, points) if self._running else None)
 
     def finish(self, parent: Record, children: Iterable[Record]) -> bool:
         """Make the record complete, whatever was missed before, and say whether it now is."""

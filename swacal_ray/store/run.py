@@ -81,7 +81,7 @@ class RunFolder:
     def record(self, settings: Settings, identity: Flat) -> None:
         """Write `config.yaml`. The run's id is drawn once, and is how MLflow finds the run again."""
         run_id = self.config()["run"]["id"] if self.root.has(CONFIG) else uuid.uuid4().hex
-        config = {"format": FORMAT} | settings.resolved() | {"name": self.name}
+        config: Json = {"format": FORMAT} | settings.resolved() | {"name": self.name}
         config["tracking"]["uri"] = settings.tracking.uri and redact(settings.tracking.uri)
         config["cluster"]["address"] = settings.cluster.address and redact(settings.cluster.address)
         config["run"] = {"id": run_id, "identity": identity}

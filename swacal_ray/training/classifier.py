@@ -32,7 +32,7 @@ class Classifier(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(architecture.std), persistent=False)
         for module in network.modules():
             if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(n, height, width, 3) bytes to (n, classes). Moving the last axis gives channels-last for free."""

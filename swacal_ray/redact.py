@@ -2,7 +2,7 @@
 
 import re
 
-_USERINFO = re.compile(r"(?<=://)\S+@")
+_USERINFO = re.compile(r"(?<=://)(?:[^\s/:]*:\S*|[^\s/]+)@")  # a password may hold a slash or an @ itself
 _QUERY_SECRET = re.compile(r"([?&;][\w.-]*(?:pass|pwd|secret|token|key|sig|credential)[\w.-]*=)[^&;\s]+", re.IGNORECASE)
 
 

@@ -6,7 +6,7 @@ import sys
 from unittest import mock
 
 import ray
-from ray._private import ray_constants, services
+from ray._private import auto_init_hook, ray_constants, services
 
 from swacal_ray.errors import InputError
 
@@ -24,7 +24,7 @@ _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": _LOO
 
 
 def join(address: str) -> None:
-    os.environ.update(_ENVIRONMENT)
+    _configure(_ENVIRONMENT)
     if address.startswith("ray://"):
         raise InputError("Ray Client (ray://) is not supported. Submit the command with `ray job submit` instead.")
     try:
@@ -35,7 +35,7 @@ def join(address: str) -> None:
 
 def start_private(workers: int) -> None:
     """Start Ray on loopback, sized to this machine, without telemetry or cloud probes."""
-    os.environ.update(_ENVIRONMENT | _PRIVATE)
+    _configure(_ENVIRONMENT | _PRIVATE)
     ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
     least = min(workers, _OVERSUBSCRIBED_WORKERS)
     # Even with the dashboard and usage statistics off, Ray starts an API server whose one remaining act is to ask
@@ -48,6 +48,12 @@ def start_private(workers: int) -> None:
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
+
+
+def _configure(environment: dict[str, str]) -> None:
+    os.environ.update(environment)
+    # Else a thread that is still calling Ray after the driver has left would start a stock Ray of its own.
+    auto_init_hook.enable_auto_connect = False
 
 
 def silence(*loggers: str) -> None:

@@ -4,12 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import cached_property
 from typing import Any, TypeVar
 
 import ray
-from ray._private.state import state
 
 from swacal_ray.cluster import connect
+from swacal_ray.cluster.autoscaler import growth_limits
 from swacal_ray.cluster.capacity import Nodes, Team, form_team
 from swacal_ray.config.schema import Cluster
 from swacal_ray.errors import SwacalError
@@ -18,7 +19,7 @@ from swacal_ray.pipeline.events import Emit, Event, Notice, Status
 T = TypeVar("T")
 _POLL_SECONDS = 0.3
 _QUIET_SECONDS = 10  # without an event, before the driver asks whether the work is waiting for nodes
-_UNLIMITED = 10_000
+_HEAD = "node:__internal_head__"
 
 
 class _Mailbox:
@@ -55,19 +56,23 @@ class Session:
         mailbox = self._mailbox
         return lambda event: mailbox.post.remote(event)
 
-    def alive_nodes(self) -> list[Nodes]:
+    def alive_nodes(self, only_head: bool = False) -> list[Nodes]:
         resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return [Nodes(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in resources]
+        return [Nodes(int(r.get("CPU", 0)), int(r.get("GPU", 0))) for r in resources if _HEAD in r or not only_head]
 
     def possible_nodes(self) -> list[Nodes]:
         """The cluster at the autoscaler's limits, or as it is if it has none."""
-        config = state.get_cluster_config()
-        groups = [(group.resources, group.max_count) for group in config.node_group_configs] if config else []
-        kinds = [Nodes(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if most < 0 else most) for r, most in groups]
-        return kinds if any(kind.cpus for kind in kinds) else self.alive_nodes()
+        return self.alive_nodes(only_head=True) + self._growth if self._growth else self.alive_nodes()
 
     def has_several_nodes(self) -> bool:
-        return max(len(self.alive_nodes()), sum(kind.count for kind in self.possible_nodes())) > 1
+        return sum(kind.count for kind in self.possible_nodes()) > 1
+
+    @cached_property
+    def _growth(self) -> list[Nodes]:
+        if self.is_private:
+            return []
+        on_head = ray.remote(growth_limits).options(num_cpus=0, resources={_HEAD: 0.001})
+        return ray.get(on_head.remote(ray.get_runtime_context().gcs_address, self.settings.device == "gpu"))
 
     def team(self, batch_size: int) -> Team:
         return form_team(self.settings, batch_size, self.alive_nodes(), self.possible_nodes())

@@ -2,10 +2,11 @@
 
 import shlex
 
+from swacal_ray.cluster.capacity import Team
 from swacal_ray.commands.driver import Driver
 from swacal_ray.config.schema import Settings
 from swacal_ray.pipeline.events import Event, Notice, Status, Stepped
-from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.plan import Plan
 from swacal_ray.redact import redact
 from swacal_ray.reporting.records import epoch_points, finished_records, parent_record
 from swacal_ray.reporting.terminal import print_report
@@ -39,7 +40,8 @@ def places(plan: Plan, tracking_uri: str | None) -> dict[str, str]:
 
 
 def _complete(plan: Plan, driver: Driver, tracker: Tracker) -> Json:
-    stages = plan.stages  # raises if the schedule does not fit the data
+    # Whatever can be refused is refused before anything is stored.
+    team = None if all(stage.is_done() for stage in plan.stages) else driver.session.team(plan.batch_size)
     driver.display(Status("Building the model"))
     from swacal_ray.pipeline.conclusion import conclude
     from swacal_ray.pipeline.initial import make_initial, store_initial
@@ -52,19 +54,19 @@ def _complete(plan: Plan, driver: Driver, tracker: Tracker) -> Json:
             store_initial(plan, *initial)
         tracker.begin(parent_record(plan))
         try:
-            if missing := [stage for stage in stages if not stage.is_done()]:
-                _fit(plan, missing, driver, tracker, lease)
+            if team:
+                _fit(plan, team, driver, tracker, lease)
         finally:
             driver.disconnect()  # no worker may outlive the lease
         driver.display(Status("Scoring the methods"))
         return conclude(plan)
 
 
-def _fit(plan: Plan, stages: list[Stage], driver: Driver, tracker: Tracker, lease: Lease) -> None:
+def _fit(plan: Plan, team: Team, driver: Driver, tracker: Tracker, lease: Lease) -> None:
     from swacal_ray.cluster.train import fit
 
-    session, kinds = driver.session, {stage.key: stage.kind for stage in stages}
-    team = session.team(plan.batch_size)
+    session, stages = driver.session, plan.stages
+    kinds = {stage.key: stage.kind for stage in stages}
     driver.display.expect(stage for stage in stages if not stage.is_trained())
     driver.display(Status(f"Starting {team}"))
 

@@ -36,7 +36,12 @@ def shipped_recipes() -> list[str]:
 
 
 def flatten(values: Mapping[str, Any]) -> Flat:
-    return dict(_leaves(values))
+    flat: Flat = {}
+    for key, value in _leaves(values):
+        if key in flat:
+            raise InputError(f"{key} is set twice.")
+        flat[key] = value
+    return flat
 
 
 def parse_overrides(words: Sequence[str]) -> Flat:

@@ -1,0 +1,169 @@
+"""Small data, whole runs in this process, and commands in other ones."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+from PIL import Image
+
+from swacal_ray.config.load import load_settings
+from swacal_ray.data.dataset import assemble, read_manifest
+from swacal_ray.data.pack import Pack
+from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.pipeline.conclusion import conclude
+from swacal_ray.pipeline.initial import make_initial, store_initial
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.worker import work
+from swacal_ray.store.folder import Folder
+from swacal_ray.training.world import World
+
+TESTS = Path(__file__).parent
+PROJECT = TESTS.parent
+CLASSES = ("ant", "bee", "cat")
+TINY = [
+    "model.name=small_cnn",
+    "data.size=8",
+    "data.val_fraction=0.2",
+    "data.test_fraction=0.2",
+    "augment.flip=true",
+    "train.epochs=8",
+    "train.batch_size=16",
+    "train.lr=0.03",
+    "swa.cycle_epochs=0.5",
+    "eval.dropout_samples=5",
+]
+
+
+def make_images(root, classes=CLASSES, count=50, seed=0):
+    """Noise with a faint tint for each class: learnable, but not without errors."""
+    generator = np.random.default_rng(seed)
+    for label, name in enumerate(classes):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            pixels = generator.normal(120, 30, (8, 8, 3)) + generator.normal(0, 12, 3) + 25 * np.eye(3)[label % 3]
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(root / name / f"{number:03d}.png")
+    return root
+
+
+def tiny(images, storage, *overrides):
+    return load_settings("images", [*TINY, f"data.path={images}", f"storage={storage}", *overrides])
+
+
+def dataset_of(settings):
+    """What `swacal prepare` does, without Ray."""
+    cache = Folder.at(settings.cache)
+    manifest = read_manifest(settings.data, cache)
+    pack = Pack.of(manifest, settings.data.size, cache)
+    for rows in pack.missing_shards():
+        assert pack.write_shard(rows, manifest.root, [manifest.examples[row].id for row in rows]) == []
+    return assemble(manifest, pack, settings.data)
+
+
+def plan_here(settings):
+    plan = Plan.of(settings, dataset_of(settings))
+    plan.run.check_identity(plan.identity)
+    plan.run.record(settings, plan.identity)
+    if initial := make_initial(plan):
+        store_initial(plan, *initial)
+    return plan
+
+
+def run_here(settings, emit=lambda event: None):
+    """What `swacal train` does with one worker, without Ray or MLflow."""
+    plan = plan_here(settings)
+    work(plan, plan.stages, World(), emit)
+    return plan, conclude(plan)
+
+
+def predictions(run, name):
+    return Predictions.from_table((Folder.at(str(run)) / "predictions").read_table(f"{name}.parquet"))
+
+
+def assert_same_predictions(run, other):
+    names = (Folder.at(str(run)) / "predictions").names()
+    assert names
+    assert names == (Folder.at(str(other)) / "predictions").names()
+    for name in (name.removesuffix(".parquet") for name in names):
+        np.testing.assert_array_equal(predictions(run, name).log_probs, predictions(other, name).log_probs, name)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_for(condition, seconds=240, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(pause)
+    return result
+
+
+class Commands:
+    """Runs programs in a scratch home and behind the network guard, and ends all that they started."""
+
+    def __init__(self, folder):
+        self.folder, self.guard_log = folder, folder / "guard.log"
+        (folder / "home").mkdir(exist_ok=True)
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "MLFLOW_", "AWS_"))}
+        self.environment = inherited | {
+            "HOME": str(folder / "home"),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": f"{TESTS}/guard:{PROJECT}",
+            "GUARD_LOG": str(self.guard_log),
+            "TEST_OWNER": uuid.uuid4().hex,
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        assert not self.guard_log.exists(), f"calls to other hosts:\n{self.guard_log.read_text()}"
+
+    def processes(self):
+        """Every live process that descends from one of these commands, known by a variable that it inherited."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("TEST_OWNER") == self.environment["TEST_OWNER"]:
+                    found.append(process)
+        return found
+
+    def start(self, *command, cwd=None, stdin=subprocess.DEVNULL, **environment):
+        log = self.folder / f"{Path(str(command[0])).name}-{uuid.uuid4().hex[:6]}.log"
+        # Ray renames its processes by overwriting their environment, unless it is told not to.
+        environment = self.environment | {"SPT_NOENV": "1"} | environment
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=cwd or self.folder,
+                env=environment,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+            )
+        process.output = log.read_text
+        return process
+
+    def run(self, *command, code=0, **options):
+        process = self.start(*command, **options)
+        assert process.wait() == code, process.output()
+        assert "Traceback" not in process.output(), process.output()
+        return process.output()

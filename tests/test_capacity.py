@@ -1,0 +1,43 @@
+import pytest
+
+from swacal_ray.cluster.capacity import Nodes, Team, form_team
+from swacal_ray.config.schema import Cluster
+from swacal_ray.errors import InputError
+
+HEAD = Nodes(cpus=0, gpus=0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "nodes", "team", "copies"),
+    [
+        ({}, [Nodes(1, 0)], Team(1, 1, False), 1),
+        ({}, [Nodes(2, 0)], Team(2, 1, False), 1),
+        ({}, [Nodes(64, 0)], Team(2, 8, False), 4),
+        ({"workers": 1}, [Nodes(2, 0)], Team(1, 2, False), 1),
+        ({"workers": 3}, [HEAD, Nodes(4, 0, count=2)], Team(3, 2, False), 1),
+        ({}, [Nodes(32, 4)], Team(4, 2, True), 1),
+        ({}, [Nodes(96, 8, count=8)], Team(8, 2, True), 8),  # a batch of 64 feeds no more
+        ({"workers": 1}, [HEAD, Nodes(96, 8, count=8)], Team(1, 2, True), 64),
+        ({"device": "cpu"}, [Nodes(8, 1)], Team(2, 4, False), 1),
+    ],
+)
+def test_the_team_is_sized_to_the_cluster(settings, nodes, team, copies):
+    assert form_team(Cluster(**settings), 64, nodes, nodes) == team
+    assert team.copies(nodes) == copies
+
+
+def test_an_idle_autoscaling_cluster_is_asked_for_one_node_of_gpus():
+    assert form_team(Cluster(), 256, [HEAD], [HEAD, Nodes(48, 4, count=16)]) == Team(4, 2, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "batch", "message"),
+    [
+        ({"workers": 9}, 64, "9 worker.* a CPU each, but there can be only 8"),
+        ({"device": "gpu"}, 64, "a GPU each, but there can be only 0"),
+        ({"workers": 4}, 7, "fewer than two images"),
+    ],
+)
+def test_what_the_cluster_can_never_hold_is_refused(settings, batch, message):
+    with pytest.raises(InputError, match=message):
+        form_team(Cluster(**settings), batch, [HEAD], [HEAD, Nodes(4, 0, count=2)])

@@ -1,0 +1,28 @@
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["train", "digits", "train.epoch=3"], "Did you mean train.epochs?"),
+        (["train", "digit"], "neither a YAML file nor a shipped recipe"),
+        (["train", "images"], "Say where the images are"),
+        (["train", "images", "data.path=nowhere"], "nowhere cannot be listed"),
+        (["train", "digits", "storage=s3://me:hunter2@bucket/runs"], "storage=s3://***@bucket/runs"),
+        (["ui"], "There are no runs"),
+    ],
+)
+def test_bad_input_exits_with_2_before_ray_starts(commands, words, message):
+    output = commands.run("swacal", *words, code=2)
+    assert message in output
+    assert "Starting Ray" not in output
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"), [("cli", "torch ray mlflow numpy"), ("commands.train", "torch ray mlflow matplotlib")]
+)
+def test_slow_libraries_are_not_imported_before_they_are_needed(commands, module, unwanted):
+    loaded = commands.run(sys.executable, "-c", f"import sys, swacal_ray.{module}; print(*sys.modules)").split()
+    assert set(unwanted.split()) & set(loaded) == set()

@@ -1,0 +1,63 @@
+"""Several workers against one, as real processes joined by Gloo."""
+
+import shutil
+import uuid
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from safetensors.torch import load_file
+
+from support import plan_here, predictions, run_here, tiny
+from swacal_ray.pipeline.conclusion import conclude
+from swacal_ray.pipeline.worker import work
+from swacal_ray.training.world import World
+
+pytestmark = pytest.mark.ray
+
+
+def worker(rank, size, meeting, plan):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", init_method=meeting, rank=rank, world_size=size)
+    work(plan, plan.stages, World(rank, size), lambda event: None)
+    dist.destroy_process_group()
+
+
+@pytest.fixture
+def run_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+
+    def run(workers, settings):
+        plan = plan_here(settings)
+        torch.multiprocessing.spawn(worker, (workers, (tmp_path / uuid.uuid4().hex).as_uri(), plan), workers)
+        return plan, conclude(plan)
+
+    return run
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_any_number_of_workers_takes_the_same_updates_on_a_batch_that_they_do_not_divide(
+    images, tmp_path, run_on, workers
+):
+    words = "model.name=networks:plain", "train.batch_size=17", "train.lr=0.3"
+    alone, report = run_here(tiny(images, tmp_path / "alone", *words))
+    team, team_report = run_on(workers, tiny(images, tmp_path / "team", *words))
+    first = load_file(f"{alone.trunk.files.home}/initial.safetensors")
+    last, team_last = (load_file(f"{plan.baseline.files.home}/final.safetensors") for plan in (alone, team))
+    assert (last["4.weight"] - first["4.weight"]).abs().max() > 0.1
+    torch.testing.assert_close(team_last, last, rtol=0, atol=1e-5)
+    for one, other in zip(*(r["stages"]["trunk"]["history"] for r in (report, team_report)), strict=True):
+        assert one == pytest.approx(other, abs=1e-5)
+
+
+def test_three_workers_score_each_example_once_and_pool_batchnorm_as_one_does(finished, images, tmp_path, run_on):
+    alone = finished[0]
+    shutil.copytree(
+        alone.run.root.url, tmp_path / alone.run.name, ignore=shutil.ignore_patterns("*predictions", "eval*")
+    )
+    team, _ = run_on(3, tiny(images, tmp_path))  # two batches of test data, so one worker has none
+    for name in ("sgd.test", "mc_dropout.test", "swa.test", "swa.calib", "ensemble_probs.val"):
+        ours, theirs = predictions(alone.run.root, name), predictions(team.run.root, name)
+        assert ours.ids == theirs.ids
+        np.testing.assert_allclose(theirs.log_probs, ours.log_probs, atol=1e-6)

@@ -1,0 +1,145 @@
+import csv
+import io
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swacal_ray.data.folders import read_folders
+from swacal_ray.data.labels import read_labels
+from swacal_ray.data.tables import read_rows
+from swacal_ray.errors import InputError
+from swacal_ray.store.folder import Folder
+
+
+def tree(root, paths):
+    for path in paths.split():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).touch()
+    return Folder.at(root)
+
+
+def rows(manifest):
+    return [(example.id, example.label, example.split) for example in manifest.examples]
+
+
+def test_class_folders_with_the_usual_clutter(tmp_path):
+    clutter = ".DS_Store README.md 猫/._a.JPG 猫/Thumbs.db __MACOSX/猫/a.JPG .git/x.png dog/.ipynb_checkpoints/b.png"
+    manifest = read_folders(tree(tmp_path, f"猫/a.JPG dog/b.png dog/more/c.jpeg {clutter}"))
+    assert [example.id for example in manifest.examples] == ["dog/b.png", "dog/more/c.jpeg", "猫/a.JPG"]
+    assert (manifest.classes, manifest.notes) == (["dog", "猫"], [])
+
+
+@pytest.mark.parametrize("val", ["val", "valid", "Validation"])
+def test_split_folders_are_matched_by_class_name(tmp_path, val):
+    manifest = read_folders(tree(tmp_path, f"train/a/1.png train/b/1.png {val}/b/1.png test/a/1.png"))
+    assert {row[1:] for row in rows(manifest)} == {("a", "train"), ("b", "train"), ("b", "val"), ("a", "test")}
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    assert read_folders(tree(tmp_path, "bus/1.png train/1.png")).classes == ["bus", "train"]
+
+
+def test_an_accent_is_one_class_however_it_is_encoded(tmp_path):
+    manifest = read_folders(tree(tmp_path, "train/caf\u00e9/1.png train/tea/1.png test/cafe\u0301/1.png"))
+    assert manifest.classes == ["caf\u00e9", "tea"]
+
+
+def test_what_is_left_out_is_said(tmp_path):
+    manifest = read_folders(tree(tmp_path, "train/a/1.png train/b/1.png train/b/1.xml test/7.png"))
+    assert "test/7.png" in manifest.notes[0]
+    assert ".xml (1)" in manifest.notes[1]
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    tree(tmp_path, "data/a/1.png elsewhere/2.png")
+    (tmp_path / "data/b").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data/a/3.png").symlink_to(tmp_path / "elsewhere/2.png")
+    (tmp_path / "data/a/loop").symlink_to(tmp_path / "data")
+    assert [row[0] for row in rows(read_folders(Folder.at(tmp_path / "data")))] == ["a/1.png", "a/3.png", "b/2.png"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ("notes.txt", "holds no images"),
+        ("1.png 2.png", "no labelled images"),
+        ("wrapper/train/a/1.png wrapper/train/b/1.png", "only the class wrapper"),
+        ("train/1.png test/2.png", "data.manifest"),
+        ("val/a/1.png test/a/2.png", "no train/"),
+        ("train/a/1.png train/b/1.png val/a/1.png valid/a/1.png", "both val and valid"),
+        ("train/a/1.png train/b/1.png test/c/1.png", "no training images: 'c' in test"),
+        ("a/1.png b/1.png b/2.HEIC", "not read: b/2.HEIC"),
+    ],
+)
+def test_a_layout_that_cannot_work_is_explained(tmp_path, paths, message):
+    with pytest.raises(InputError, match=message):
+        read_folders(tree(tmp_path, paths))
+
+
+def labelled(tmp_path, text):
+    tree(tmp_path, "x/1.png x/2.png x/3.png")
+    (tmp_path / "labels.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_labels(str(tmp_path / "labels.csv"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label\nx/1.png,NA\nx/2.png,01\n",
+        "\ufeffPath;Label;\r\nx/2.png;01;\r\n;;\r\nx\\1.png;NA;\r\n",
+        'My labels\n\n"label", "path", "note"\n"NA", "./x/1.png", "a, b"\n01 , x/2.png\n\n',
+        "sep=\t\n\tpath\tlabel\n0\tx/1.png\tNA\n1\tx/2.png\t01",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert rows(labelled(tmp_path, text)) == [("x/1.png", "NA", "train"), ("x/2.png", "01", "train")]
+
+
+def test_parquet_with_numbers_splits_groups_and_absolute_paths(tmp_path):
+    root = tree(tmp_path / "files", "1.png 2.png 3.png")
+    columns = {"path": ["1.png", "2.png", f"{root}/3.png"], "label": [0, 1, 1], "split": ["train", "train", "valid"]}
+    pq.write_table(pa.table(columns | {"group": [5, None, 6], "extra": [[1], [2], [3]]}), tmp_path / "t.parquet")
+    manifest = read_labels(str(tmp_path / "t.parquet"), root)
+    assert rows(manifest) == [("1.png", "0", "train"), ("2.png", "1", "train"), ("3.png", "1", "val")]
+    assert [example.group for example in manifest.examples] == ["5", "", "6"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "It is empty"),
+        ("file,class\nx/1.png,a", "columns path and label. It begins: 'file,class'"),
+        ("path,label\n", "no rows"),
+        ("path,label,label\nx/1.png,a,b", "two columns named label"),
+        ("path,label\nx/1.png,a\nx/2.png,", "no label in line 3"),
+        ("path,label\nx/1.png,tabby, cat", "line 2 has more cells"),
+        ('path,label\nx/1.png,"a\nx/2.png,b', "Check its quotes"),
+        ("path,label\nx/1.png,a\nx/8.png,b\nx/9.png,b", "line 3: x/8.png\n  line 4: x/9.png"),
+        ("path,label\nx/1.png,a\n./x/1.png,b", "twice, in line 2 and line 3"),
+        ("path,label\nx/1.png,cat\nx/2.png,Cat", "'cat' in line 2 and 'Cat' in line 3"),
+        ("path,label\nx/1.png,1\nx/2.png,1.0", "'1' in line 2 and '1.0' in line 3"),
+        ("path,label,split\nx/1.png,a,dev", r"line 2 \(dev\)"),
+        ("path,label,split,group\nx/1.png,a,train,p\nx/2.png,b,train,q\nx/3.png,a,test,p", r"p \(test and train\)"),
+        ("path,label\nx/1.png,café".encode("cp1252"), "line 2 is not UTF-8"),
+    ],
+)
+def test_a_bad_table_names_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        labelled(tmp_path, text)
+
+
+cells = st.text("ab é猫,;\t\"'=\n0.", min_size=1).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(cells, cells), min_size=1), st.sampled_from(",;\t"), st.sampled_from(["utf-8", "utf-8-sig"]))
+def test_any_text_survives_a_spreadsheet(table, delimiter, encoding):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("path", "label"), *table])
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "t.csv").write_bytes(text.getvalue().encode(encoding))
+        assert [(row["path"], row["label"]) for _, row in read_rows(f"{folder}/t.csv", ["path", "label"])] == table

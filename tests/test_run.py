@@ -1,0 +1,207 @@
+"""Whole runs in one process."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from support import CLASSES, assert_same_predictions, make_images, plan_here, predictions, run_here, tiny
+from swacal_ray.config.load import load_settings
+from swacal_ray.errors import DivergedError, InputError, SwacalError
+from swacal_ray.methods.selection import candidates, select
+from swacal_ray.pipeline.events import Notice, Status, Stepped
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.worker import work
+from swacal_ray.predictor import Predictor
+from swacal_ray.training.state import TrainState
+from swacal_ray.training.world import World
+
+METHODS = ["sgd", "mc_dropout", "swa", "ensemble_probs", "ensemble_logits"]
+
+
+class KilledError(Exception):
+    pass
+
+
+def killed_at(settings, moment):
+    """Run until an event that `moment(plan, event)` picks."""
+    plan = plan_here(settings)
+
+    def emit(event):
+        if moment(plan, event):
+            raise KilledError
+
+    with pytest.raises(KilledError):
+        work(plan, plan.stages, World(), emit)
+    return plan
+
+
+def at_step(kind, step):
+    return lambda plan, event: (
+        isinstance(event, Stepped) and (event.stage, event.step) == (getattr(plan, kind).key, step)
+    )
+
+
+def files(plan, pattern):
+    return sorted(Path(plan.run.root.url).glob(pattern))
+
+
+@pytest.fixture
+def updates(monkeypatch):
+    """The step of every optimizer update from now on."""
+    taken, update = [], TrainState.update
+    monkeypatch.setattr(TrainState, "update", lambda self, *a, **k: (taken.append(self.step), update(self, *a, **k)))
+    return taken
+
+
+def test_the_report_has_every_method_and_the_model_has_learned(finished):
+    _, report = finished
+    assert list(report["methods"]) == [method + suffix for method in METHODS for suffix in ("", "+temperature")]
+    assert [report["methods"][method]["forward_passes"] for method in METHODS] == [1, 5, 1, 4, 4]
+    assert (report["format"], report["classes"], report["cost"]) == (1, list(CLASSES), {"train_steps": 50})
+    assert all(method["test"]["accuracy"] > 0.6 for method in report["methods"].values())
+    assert len({method["test"]["nll"] for method in report["methods"].values()}) == 10
+
+
+def test_the_figures_can_be_recomputed_from_the_stored_predictions(finished):
+    plan, report = finished
+    for name, method in report["methods"].items():
+        table = pq.read_table(f"{plan.run.root}/predictions/{name}.test.parquet").to_pydict()
+        log_probs, labels = np.array(table["log_probs"]), np.array(table["label"])
+        assert [path.split("/")[0] for path in table["id"]] == [CLASSES[label] for label in labels]
+        assert len(set(table["id"])) == method["test"]["n"] == 30
+        assert method["test"]["nll"] == pytest.approx(-log_probs[np.arange(30), labels].mean())
+        assert method["test"]["accuracy"] == np.mean(log_probs.argmax(1) == labels)
+        np.testing.assert_allclose(table["confidence"], np.exp(log_probs.max(1)))
+
+
+def test_the_selection_follows_from_validation_predictions_alone(finished):
+    plan, report = finished
+    among = [c for name in ("sgd", "swa") for c in candidates(name, "", 1, predictions(plan.run.root, f"{name}.val"))]
+    assert report["selected"] == select(among, 1).name
+
+
+def test_swa_is_the_plain_mean_of_the_snapshots_with_fresh_statistics(finished):
+    plan, _ = finished
+    snapshots = [load_file(file) for file in files(plan, "snapshots/**/*.safetensors")]
+    averaged = load_file(*files(plan, "branches/*/averaged.safetensors"))
+    assert len(snapshots) == 4
+    for key in [key for key in averaged if "num_batches" not in key]:
+        mean = torch.stack([snapshot[key] for snapshot in snapshots]).mean(0)
+        assert torch.allclose(averaged[key], mean, atol=1e-6) == ("running" not in key), key
+
+
+@pytest.mark.parametrize("method", ["sgd", "mc_dropout+temperature", "swa+temperature", "ensemble_logits"])
+def test_a_moved_model_gives_the_stored_predictions(finished, images, tmp_path, monkeypatch, method):
+    shutil.copytree(finished[0].run.root.url, tmp_path / finished[0].run.name)
+    monkeypatch.setattr("swacal_ray.pipeline.conclusion.select", lambda among, _: {c.name: c for c in among}[method])
+    plan, _ = run_here(tiny(images, tmp_path))
+    stored = predictions(plan.run.root, f"{method}.test")
+    model = shutil.move(plan.run.model.url, tmp_path / "moved")
+    shutil.rmtree(plan.run.root.url)
+    probabilities = Predictor(model).probabilities([images / name for name in stored.ids])
+    np.testing.assert_allclose(probabilities, np.exp(stored.log_probs), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("moment", "first_step", "left"),
+    [
+        (at_step("trunk", 15), 15, 35),
+        (at_step("baseline", 30), 30, 20),
+        (at_step("cycles", 30), 30, 10),
+        (at_step("cycles", 37), 35, 5),
+        (lambda plan, event: event == Status("Evaluating snapshot 2 of 4"), None, 0),
+    ],
+    ids=["in the trunk", "after the trunk", "between branches", "inside a cycle", "during evaluation"],
+)
+def test_a_resumed_run_equals_an_unbroken_one(finished, images, tmp_path, updates, moment, first_step, left):
+    killed_at(tiny(images, tmp_path), moment)
+    updates.clear()
+    plan, report = run_here(tiny(images, tmp_path))
+    assert len(updates) <= left + 5  # an epoch's checkpoint is skipped while the one before is on its way
+    assert first_step is None or updates[0] in (first_step, first_step - 5)
+    assert report == finished[1]
+    assert_same_predictions(plan.run.root, finished[0].run.root)
+    snapshots = [[load_file(file) for file in files(run, "snapshots/*/*")] for run in (plan, finished[0])]
+    torch.testing.assert_close(*snapshots, rtol=0, atol=0)
+    assert files(plan, "checkpoints/*/*") == []
+
+
+def test_a_timer_checkpoints_inside_an_epoch(finished, images, tmp_path, updates):
+    settings = tiny(images, tmp_path, "train.checkpoint_minutes=1e-9")
+    killed_at(settings, at_step("cycles", 32))
+    updates.clear()
+    assert run_here(settings)[1] == finished[1]
+    assert updates == list(range(32, 40))
+
+
+def test_a_truncated_checkpoint_falls_back_on_the_one_before(finished, images, tmp_path, updates):
+    killed_at(tiny(images, tmp_path), at_step("trunk", 5))
+    plan = killed_at(tiny(images, tmp_path), at_step("trunk", 10))
+    newest = files(plan, "checkpoints/*/*")[-1]
+    newest.write_bytes(newest.read_bytes()[:-100])
+    updates.clear()
+    events = []
+    assert run_here(tiny(images, tmp_path), events.append)[1] == finished[1]
+    assert updates[0] == 5
+    assert any(isinstance(event, Notice) and "step 10 is damaged" in event.text for event in events)
+
+
+def test_a_lost_snapshot_is_trained_again_and_a_stray_one_is_refused(finished, images, tmp_path):
+    plan = killed_at(tiny(images, tmp_path), at_step("cycles", 35))
+    files(plan, "snapshots/*/*")[0].unlink()
+    assert run_here(tiny(images, tmp_path))[1] == finished[1]
+    first = files(plan, "snapshots/*/*")[0]
+    first.rename(first.with_name("step-000000031.safetensors"))
+    with pytest.raises(SwacalError, match=r"steps \[31, 32, 35, 37, 40\]"):
+        run_here(tiny(images, tmp_path))
+
+
+def test_other_cycle_settings_train_only_their_branch_and_other_bins_nothing(finished, images, tmp_path, updates):
+    shutil.copytree(finished[0].run.root.url, tmp_path / finished[0].run.name)
+    plan, report = run_here(tiny(images, tmp_path, "swa.cycle_epochs=1", "swa.shape=constant"))
+    assert (updates, len(files(plan, "snapshots/*/*"))) == (list(range(30, 40)), 4 + 2)
+    assert report["methods"]["sgd"] == finished[1]["methods"]["sgd"]
+    plan, report = run_here(tiny(images, tmp_path, "eval.bins=3", "eval.dropout_samples=7"))
+    assert (len(updates), report["methods"]["mc_dropout"]["forward_passes"]) == (10, 7)
+    assert (plan.run.report(plan.fingerprint), plan.run.report(finished[0].fingerprint)) == (report, None)
+
+
+def test_one_name_with_another_trunk_or_other_data_is_refused_with_the_difference(images, tmp_path):
+    plan_here(tiny(images, tmp_path, "name=mine"))
+    with pytest.raises(InputError, match=r"another trunk:\n  train.lr: was 0.03, now 0.5\nChoose"):
+        plan_here(tiny(images, tmp_path, "name=mine", "train.lr=0.5"))
+    with pytest.raises(InputError, match="  data: was 3 classes"):
+        plan_here(tiny(make_images(tmp_path / "other", seed=1), tmp_path, "name=mine"))
+
+
+def test_config_yaml_repeats_the_run_and_holds_no_password(images, tmp_path):
+    plan = plan_here(tiny(images, tmp_path, "tracking.uri=http://me:hunter2@localhost:1"))
+    assert b"hunter2" not in plan.run.root.read("config.yaml")
+    assert plan.run.config()["versions"]["torch"] == torch.__version__.partition("+")[0]
+    again = Plan.of(load_settings(f"{plan.run.root}/config.yaml"), plan.dataset)
+    assert (again.run, again.fingerprint) == (plan.run, plan.fingerprint)
+
+
+def test_without_the_baseline_only_the_tail_is_trained(finished, images, tmp_path):
+    _, report = run_here(tiny(images, tmp_path, "train.baseline=false"))
+    assert (report["cost"]["train_steps"], "sgd" in report["methods"]) == (40, False)
+    assert report["methods"]["swa"]["test"] == finished[1]["methods"]["swa"]["test"]
+    assert "no SGD baseline" in report["verdict"]
+
+
+def test_a_network_without_dropout_gets_no_mc_dropout_row_but_a_reason(images, tmp_path):
+    _, report = run_here(tiny(images, tmp_path, "model.name=networks:plain"))
+    assert "mc_dropout" not in report["methods"]
+    assert "no dropout layer" in report["notes"][0]
+
+
+@pytest.mark.parametrize("setting", ["train.lr", "swa.peak_lr"])
+def test_a_loss_that_turns_nan_stops_the_run(images, tmp_path, setting):
+    with pytest.raises(DivergedError, match=f"NaN.*Lower {setting}"):
+        run_here(tiny(images, tmp_path, f"{setting}=1e30"))
+    assert list(tmp_path.glob("*/report.json")) == []

@@ -1,0 +1,65 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import dataset_of, tiny
+from swacal_ray.errors import InputError
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.training.schedule import Cycles, Decay
+
+
+def test_cycles_fall_in_a_line_and_start_again():
+    tail = Cycles(start=10, stop=16, count=2, peak_lr=0.5, floor_lr=0.1)
+    assert [tail.lr(step) for step in range(10, 16)] == pytest.approx([0.5, 0.3, 0.1, 0.5, 0.3, 0.1])
+    assert tail.snapshot_steps == (13, 16)
+
+
+@given(start=st.integers(0, 500), count=st.integers(2, 20), spare=st.integers(0, 200))
+def test_snapshots_are_exactly_the_minima_and_evenly_spread(start, count, spare):
+    tail = Cycles(start, start + 2 * count + spare, count, peak_lr=1, floor_lr=0.01)
+    assert [step + 1 for step in range(start, tail.stop) if tail.lr(step) == 0.01] == list(tail.snapshot_steps)
+    assert (len(tail.snapshot_steps), tail.snapshot_steps[-1]) == (count, tail.stop)
+    lengths = [b - a for a, b in pairwise((start, *tail.snapshot_steps))]
+    assert max(lengths) - min(lengths) <= 1
+
+
+def test_the_baseline_warms_up_and_then_follows_a_cosine_or_steps():
+    cosine = Decay(0, 104, 104, base_lr=0.2, warmup=4)
+    assert [cosine.lr(step) for step in (0, 3, 4, 54)] == pytest.approx([0.05, 0.2, 0.2, 0.1])
+    steps = Decay(0, 30, 30, base_lr=1, drop_every=7)
+    assert [steps.lr(step) for step in (6, 7, 14)] == pytest.approx([1, 0.1, 0.01])
+
+
+@pytest.fixture
+def plan(images, tmp_path):
+    dataset = dataset_of(tiny(images, tmp_path))
+    return lambda *words: Plan.of(tiny(images, tmp_path, *words), dataset)
+
+
+def test_cycle_settings_leave_the_trunk_and_the_baseline_alone(plan):
+    one, other = plan(), plan("swa.shape=constant", "swa.cycle_epochs=1", "swa.peak_lr=0.5")
+    assert (one.run, one.trunk, one.baseline) == (other.run, other.trunk, other.baseline)
+    assert one.cycles.key != other.cycles.key
+    assert {other.cycles.schedule.lr(step) for step in range(30, 40)} == {0.5}
+
+
+def test_the_branches_are_equally_long_and_the_baseline_continues_the_trunks_curve(plan):
+    run = plan()
+    assert (run.trunk.steps, run.baseline.steps, run.cycles.steps) == (30, 10, 10)
+    assert all(run.trunk.schedule.lr(step) == run.baseline.schedule.lr(step) for step in range(40))
+
+
+def test_settings_that_come_to_the_same_schedule_share_a_branch(plan):
+    assert plan("swa.cycle_epochs=0.9").cycles == plan("swa.cycle_epochs=1", "swa.start=0.76").cycles
+
+
+@pytest.mark.parametrize("word", ["seed=1", "train.lr=0.5", "swa.start=0.5", "model.dropout=0"])
+def test_another_trunk_gets_another_name(plan, word):
+    assert plan(word).run.name != plan().run.name
+
+
+def test_cycles_too_short_to_fall_are_refused(plan):
+    with pytest.raises(InputError, match=r"10 step.*too few for 20 cycles"):
+        plan("swa.cycle_epochs=0.1").stages  # noqa: B018

@@ -1,0 +1,120 @@
+import json
+import os
+import socket
+import subprocess
+import threading
+
+import pytest
+import torch
+
+from support import wait_for
+from swacal_ray.errors import InputError, SwacalError
+from swacal_ray.store import uploads
+from swacal_ray.store.folder import Folder, StorageError
+from swacal_ray.store.lease import Lease
+from swacal_ray.store.run import RunFolder, check_writable
+from swacal_ray.store.stage import steps_in
+from swacal_ray.store.uploads import Uploads
+
+WEIGHTS = {"w": torch.ones(1)}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder.at(tmp_path / "a [b]*")
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(folder, monkeypatch):
+    def disk_full(descriptor):
+        raise OSError("No space left on device")
+
+    folder.write("file", b"old")
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(StorageError, match="No space left"):
+        folder.write("file", b"new")
+    assert (folder.read("file"), os.listdir(folder.url)) == (b"old", ["file"])  # noqa: PTH208
+
+
+def test_a_file_from_a_later_release_is_refused(folder):
+    folder.write("report.json", b'{"format": 2}')
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        folder.read_json("report.json")
+
+
+def test_storage_that_cannot_be_written_is_refused(folder):
+    folder.write("file", b"")
+    with pytest.raises(InputError, match=r"storage=.*cannot be written"):
+        check_writable(folder / "file", "storage")
+
+
+def test_a_folder_that_is_not_a_run_is_left_alone(folder):
+    folder.write("model/precious.txt", b"")
+    with pytest.raises(InputError, match="is not a run"):
+        RunFolder(folder).check_identity({})
+
+
+def test_a_checkpoint_waits_for_slow_snapshots_and_training_waits_for_neither(folder, monkeypatch):
+    files, gate, write = RunFolder(folder).stage("cycles", "x"), threading.Event(), uploads.write_tensors
+    monkeypatch.setattr(
+        uploads, "write_tensors", lambda to, *rest: (to != files.snapshots or gate.wait(), write(to, *rest))
+    )
+    queue = Uploads(files)
+    queue.snapshot(1, WEIGHTS)
+    queue.checkpoint(1, lambda: (WEIGHTS, {}))
+    queue.checkpoint(2, lambda: pytest.fail("the last checkpoint is still on its way"))
+    assert steps_in(files.checkpoints) == []
+    gate.set()
+    queue.close()
+    assert (steps_in(files.snapshots), steps_in(files.checkpoints)) == ([1], [1])
+
+
+def test_no_checkpoint_is_written_after_a_snapshot_that_was_lost(folder):
+    files = RunFolder(folder).stage("cycles", "x")
+    folder.write("snapshots", b"a file where the folder should be")
+    queue = Uploads(files)
+    with pytest.raises(StorageError):  # noqa: PT012 - whichever call learns of it first
+        queue.snapshot(1, WEIGHTS)
+        queue.checkpoint(1, lambda: (WEIGHTS, {}))
+        queue.close()
+    assert steps_in(files.checkpoints) == []
+
+
+def test_two_checkpoints_are_kept(folder):
+    files = RunFolder(folder).stage("trunk", "x")
+    for step in range(1, 5):
+        queue = Uploads(files)
+        queue.checkpoint(step, lambda: (WEIGHTS, {}))
+        queue.close()
+    assert steps_in(files.checkpoints) == [3, 4]
+
+
+def lease(folder, expiry=600):
+    return Lease(folder, beat=0.02, expiry=expiry)
+
+
+def test_a_live_job_keeps_others_out_until_it_ends(folder):
+    with lease(folder), pytest.raises(InputError, match=f"in use: process {os.getpid()}"), lease(folder):
+        pass
+    with lease(folder) as second:
+        second.check()
+
+
+def test_the_lease_of_a_killed_process_on_this_machine_is_taken_at_once(folder):
+    with subprocess.Popen(["true"]) as process:
+        process.wait()
+    folder.write(".lease/000000001", json.dumps({"host": socket.gethostname(), "pid": process.pid}).encode())
+    with lease(folder, expiry=10_000):
+        assert (folder / ".lease").names() == ["000000002"]
+
+
+def test_a_silent_lease_from_elsewhere_expires(folder):
+    folder.write(".lease/000000001", b'{"host": "elsewhere", "pid": 1}')
+    with lease(folder, expiry=0.1):
+        assert (folder / ".lease").names() == ["000000002"]
+
+
+def test_a_job_that_was_taken_over_stops(folder):
+    with lease(folder) as first:
+        folder.write(".lease/000000002", b"{}")
+        with pytest.raises(SwacalError, match="taken over"):
+            wait_for(first.check, seconds=30)

@@ -34,6 +34,15 @@ def train(recipe: Recipe, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def sweep(recipe: Recipe, overrides: Overrides = None) -> None:
+    """Try many cycle settings on one trunk, as in sweep.cycle_epochs=0.5,1,2, and keep the best."""
+    settings = load_settings(recipe, overrides or ())
+    from swacal_ray.commands.sweep import sweep
+
+    sweep(settings)
+
+
+@app.command()
 def prepare(recipe: Recipe, overrides: Overrides = None) -> None:
     """Check and pack the data without training. Optional: train does it when needed."""
     settings = load_settings(recipe, overrides or ())

@@ -1,10 +1,12 @@
 import os
+import signal
 
 import pytest
 import torch
 from hypothesis import settings
 
 from support import Commands, make_images, run_here, tiny
+from swacal_ray.training.state import TrainState
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,6 +14,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # else commands inherit a background shell's deafness
     for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):  # a developer's own services are not for tests
         os.environ.pop(name, None)
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -32,6 +35,14 @@ def finished(images, tmp_path_factory):
 def commands(tmp_path):
     with Commands(tmp_path) as commands:
         yield commands
+
+
+@pytest.fixture
+def updates(monkeypatch):
+    """The step of every optimizer update from now on."""
+    taken, update = [], TrainState.update
+    monkeypatch.setattr(TrainState, "update", lambda self, *a, **k: (taken.append(self.step), update(self, *a, **k)))
+    return taken
 
 
 def pytest_addoption(parser):

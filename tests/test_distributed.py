@@ -1,5 +1,6 @@
 """Several workers against one, as real processes joined by Gloo."""
 
+import os
 import shutil
 import uuid
 
@@ -21,7 +22,8 @@ def worker(rank, size, meeting, plan):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", init_method=meeting, rank=rank, world_size=size)
     work(plan, plan.stages, World(rank, size), lambda event: None)
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # Gloo's threads can abort an interpreter that is shutting down
 
 
 @pytest.fixture

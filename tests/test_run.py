@@ -17,7 +17,6 @@ from swacal_ray.pipeline.events import Notice, Status, Stepped
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.worker import work
 from swacal_ray.predictor import Predictor
-from swacal_ray.training.state import TrainState
 from swacal_ray.training.world import World
 
 METHODS = ["sgd", "mc_dropout", "swa", "ensemble_probs", "ensemble_logits"]
@@ -50,12 +49,10 @@ def files(plan, pattern):
     return sorted(Path(plan.run.root.url).glob(pattern))
 
 
-@pytest.fixture
-def updates(monkeypatch):
-    """The step of every optimizer update from now on."""
-    taken, update = [], TrainState.update
-    monkeypatch.setattr(TrainState, "update", lambda self, *a, **k: (taken.append(self.step), update(self, *a, **k)))
-    return taken
+@pytest.fixture(autouse=True)
+def no_page(finished, monkeypatch):
+    """Drawing it takes longer than these runs do, and `test_report.py` looks at it."""
+    monkeypatch.setattr("swacal_ray.reporting.page.render_page", lambda report: "")
 
 
 def test_the_report_has_every_method_and_the_model_has_learned(finished):

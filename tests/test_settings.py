@@ -22,7 +22,7 @@ def test_every_shipped_recipe_loads(recipe):
 def test_every_setting_has_a_stage_and_a_line_in_the_docs():
     documented = set(re.findall(r"^\| `([\w.]+)` \|", (PROJECT / "docs/settings.md").read_text(), re.MULTILINE))
     assert documented == set(KEYS)
-    assert {stage_of(key) for key in KEYS} == {"data", "trunk", "branch", "evaluation", "none"}
+    assert {stage_of(key) for key in KEYS} == {"data", "trunk", "branch", "evaluation", "sweep", "none"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from support import free_port, tiny
 from swacal_ray.errors import InputError
-from swacal_ray.reporting.records import epoch_points, finished_records, parent_record
+from swacal_ray.reporting.records import epoch_points, run_parent, run_records
 from swacal_ray.reporting.tracking import Tracker
 from swacal_ray.reporting.tracking_uri import tracking_uri
 
@@ -12,7 +12,7 @@ def test_a_restarted_and_repeated_run_is_one_parent_with_a_child_for_each_method
 
     (plan, report), settings = finished, tiny(images, tmp_path)
     with pytest.raises(KeyboardInterrupt), Tracker(settings, pytest.fail) as tracker:  # noqa: PT012
-        tracker.begin(parent_record(plan))
+        tracker.begin(run_parent(plan))
         tracker.add(epoch_points("trunk", report["stages"]["trunk"]["history"][0]))
         raise KeyboardInterrupt
     client = MlflowClient(tracker.uri)
@@ -21,7 +21,7 @@ def test_a_restarted_and_repeated_run_is_one_parent_with_a_child_for_each_method
 
     for _ in range(2):
         with Tracker(settings, pytest.fail) as tracker:
-            assert tracker.finish(*finished_records(plan, report))
+            assert tracker.finish(*run_records(plan, report))
     runs = {run.info.run_name: run for run in client.search_runs(experiment)}
     assert len(client.search_runs(experiment, "status = 'FINISHED'")) == len(runs) == 11
     parent = runs.pop(plan.run.name)
@@ -41,8 +41,8 @@ def test_a_tracker_that_is_down_raises_nothing(finished, images, tmp_path, monke
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     notices = []
     with Tracker(tiny(images, tmp_path, f"tracking.uri=http://127.0.0.1:{free_port()}"), notices.append) as tracker:
-        tracker.begin(parent_record(finished[0]))
-        assert not tracker.finish(*finished_records(*finished))
+        tracker.begin(run_parent(finished[0]))
+        assert not tracker.finish(*run_records(*finished))
     assert "run the same command again" in notices[-1].text
 
 

@@ -6,7 +6,7 @@ Ray Train stores nothing of the run. A restarted worker reads the run folder, ju
 import tempfile
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,7 @@ from swacal_ray.training.world import World
 def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post: Emit) -> None:
     silence("ray.train")
     retries = plan.settings.cluster.retries
-    # The workers have no use for the tracker's address, which may hold a password.
-    plan = Plan(plan.settings.model_copy(update={"tracking": Tracking()}), plan.dataset, plan.run)
+    plan = without_secrets(plan)
     with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:
         trainer = (_PrivateTrainer if one_machine else TorchTrainer)(
             lambda: _worker(plan, stages, team, post),
@@ -55,6 +54,11 @@ def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post
             raise SwacalError(f"Training failed, also after {retries} restart(s).\n{failure}") from None
     if error:
         raise error
+
+
+def without_secrets(plan: Plan) -> Plan:
+    """The cluster has no use for the tracker's address, which may hold a password."""
+    return replace(plan, settings=plan.settings.model_copy(update={"tracking": Tracking()}))
 
 
 def _worker(plan: Plan, stages: Sequence[Stage], team: Team, post: Emit) -> SwacalError | None:

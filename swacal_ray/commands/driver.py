@@ -1,20 +1,28 @@
-"""What the commands that use Ray have in common: checks, the connection, the display and the data."""
+"""What the commands that use Ray have in common: checks, the connection, the data, the lease and the tracker."""
 
 import os
+import shlex
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from swacal_ray.cluster.capacity import Team
 from swacal_ray.cluster.places import check_outlives_job, check_shared
 from swacal_ray.config.schema import Settings
 from swacal_ray.data.dataset import Dataset, assemble, read_manifest
 from swacal_ray.data.pack import Pack
-from swacal_ray.pipeline.events import Notice, Status
+from swacal_ray.pipeline.events import Emit, Event, Notice, Status
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.redact import redact
 from swacal_ray.reporting.progress import Display
+from swacal_ray.reporting.tracking import Record, Tracker
+from swacal_ray.reporting.tracking_uri import is_server
 from swacal_ray.store.folder import Folder
-from swacal_ray.store.run import check_writable
+from swacal_ray.store.lease import Lease
+from swacal_ray.store.run import PAGE, check_writable
 
 if TYPE_CHECKING:
     from swacal_ray.cluster.session import Session
@@ -25,6 +33,8 @@ class Driver(ExitStack):
         super().__init__()
         self.settings = settings
         self.display = Display()
+        self.tracker = Tracker(settings, self.display)
+        self._lease: Lease | None = None
         self._address = settings.cluster.address or os.environ.get("RAY_ADDRESS")
 
     def __enter__(self) -> Self:
@@ -35,6 +45,7 @@ class Driver(ExitStack):
         with ExitStack() as on_error:
             on_error.push(self)
             self.enter_context(self.display)
+            self.enter_context(self.tracker)
             if self._address and self.session.has_several_nodes():
                 check_shared(self.settings)
             check_writable(Folder.at(self.settings.storage), "storage")
@@ -69,3 +80,43 @@ class Driver(ExitStack):
         for line in (f"Data: {dataset.describe()}", *dataset.notes):
             self.display(Notice(line))
         return dataset
+
+    def plan(self) -> Plan:
+        plan = Plan.of(self.settings, self.dataset())
+        plan.run.check_identity(plan.identity)
+        self.display(Notice(f"Run:  {plan.run.root}"))
+        return plan
+
+    @contextmanager
+    def writing(self, plan: Plan, parent: Callable[[Plan], Record]) -> Iterator[None]:
+        """Be the run's only writer, with its settings recorded and its MLflow run open."""
+        with Lease(plan.run.root) as self._lease:
+            plan.run.check_identity(plan.identity)  # another job may have written it meanwhile
+            plan.run.record(plan.settings, plan.identity)
+            self.tracker.begin(parent(plan))
+            try:
+                yield
+            finally:
+                self.disconnect()  # no worker may outlive the lease
+
+    def watch(self, work: Callable[[], None], team: Team, also: Emit | None = None) -> None:
+        """Run training on Ray, and show it."""
+
+        def on_event(event: Event) -> None:
+            self.display(event)
+            if also:
+                also(event)
+
+        assert self._lease is not None
+        self.session.watch(work, str(team), on_event, self._lease.check)
+
+    def publish(self, plan: Plan, parent: Record, children: list[Record]) -> dict[str, str]:
+        """Bring MLflow up to date, and say where the user can look next."""
+        self.display(Status("Updating MLflow"))
+        places = {"Report": str(plan.run.root / PAGE), "Model": str(plan.run.model)}
+        if not self.tracker.finish(parent, children):
+            return places
+        uri = redact(self.tracker.uri)
+        where = f"tracking.uri={uri}" if self.settings.tracking.uri else f"storage={self.settings.storage}"
+        command = "swacal ui" if where == "storage=runs" else f"swacal ui {shlex.quote(where)}"
+        return places | {"MLflow": uri if is_server(uri) else command}

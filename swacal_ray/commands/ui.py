@@ -28,6 +28,7 @@ def ui(settings: Settings, port: int, browser: bool) -> None:
         raise InputError(f"Port {port} is in use. Choose another with --port.")
     # The address goes in the environment, where other users cannot read a password from it.
     environment = QUIET | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": uri}
+    environment["PYTHONWARNINGS"] = "ignore"
     options = ["--host", _HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     command = [sys.executable, "-m", "mlflow", "server", *options, "--uvicorn-opts", "--log-level error"]
     server = psutil.Popen(command, env=environment | dict(os.environ), stdout=subprocess.DEVNULL)

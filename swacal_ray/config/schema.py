@@ -1,8 +1,8 @@
 """Every setting, with its type, limits and default. `docs/settings.md` explains them."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from swacal_ray.errors import InputError
 
@@ -111,6 +111,59 @@ class Swa(Section):
     floor_lr: Annotated[NonNegative | None, Auto] = None
 
 
+class Range(Section):
+    """Typed as `LOW..HIGH`, and sampled evenly on a logarithmic scale."""
+
+    low: Positive
+    high: Positive
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("a range is LOW..HIGH, with the lower value first")
+        return self
+
+
+def _values(value: Any) -> Any:
+    """Reads `[1, 2]`, `1,2` or `1..2`."""
+    if not isinstance(value, str):
+        return value
+    if ".." in value:
+        return dict(zip(("low", "high"), value.split("..", 1), strict=True))
+    return [word.strip(" '\"") for word in value.strip("[]() ").split(",") if word.strip()]
+
+
+T = TypeVar("T")
+Listed = Annotated[tuple[T, ...], BeforeValidator(_values), AfterValidator(lambda values: tuple(dict.fromkeys(values)))]
+ListedOrRange = Annotated[
+    Annotated[Listed[T], Tag("list")] | Annotated[Range, Tag("range")],
+    Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "list"),
+    BeforeValidator(_values),
+]
+Averaging = Literal["swa", "ensemble_probs", "ensemble_logits"]
+
+
+class Sweep(Section):
+    cycle_epochs: ListedOrRange[Positive] = ()
+    peak_lr: ListedOrRange[Positive] = ()
+    floor_lr: ListedOrRange[NonNegative] = ()
+    shape: Listed[Shape] = ()
+    seed: Listed[Seed] = ()
+    start: Listed[Share] = ()
+    lr: Listed[Positive] = ()
+    methods: Annotated[Listed[Averaging], Field(min_length=1)] = get_args(Averaging)
+    search: Literal["grid", "optuna"] = "grid"
+    trials: Annotated[int, Field(ge=1, le=1000)] = 12
+    concurrency: Annotated[Count | None, Auto] = None
+    deadline_minutes: Annotated[Positive | None, Auto] = None
+
+    @model_validator(mode="after")
+    def _ranges_are_sampled(self) -> Self:
+        if self.search == "grid" and any(isinstance(values, Range) for _, values in self):
+            raise ValueError("a range such as 0.01..0.1 needs sweep.search=optuna; a grid takes lists")
+        return self
+
+
 class Eval(Section):
     bins: Annotated[int, Field(ge=1, le=1000)] = 15
     dropout_samples: Annotated[int, Field(ge=2)] = 20
@@ -142,6 +195,7 @@ class Settings(Section):
     model: Model = Model()
     train: Train = Train()
     swa: Swa = Swa()
+    sweep: Sweep = Sweep()
     eval: Eval = Eval()
     cluster: Cluster = Cluster()
     tracking: Tracking = Tracking()

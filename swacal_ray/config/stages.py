@@ -11,7 +11,7 @@ from typing import Any, Literal
 from swacal_ray.config.load import Flat, flatten
 from swacal_ray.config.schema import Settings
 
-StageName = Literal["data", "trunk", "branch", "evaluation", "none"]
+StageName = Literal["data", "trunk", "branch", "evaluation", "sweep", "none"]
 
 _STAGES: dict[str, StageName] = {
     # A whole key comes before its section.
@@ -32,6 +32,9 @@ _STAGES: dict[str, StageName] = {
     "swa": "branch",
     "swa.start": "trunk",
     "eval": "evaluation",
+    "sweep": "sweep",
+    "sweep.concurrency": "none",
+    "sweep.deadline_minutes": "none",
     "cluster": "none",
     "tracking": "none",
 }

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -38,13 +39,13 @@ def sample_dropout(classifier: Classifier, pixels: Tensor, samples: int) -> tupl
 
 @contextmanager
 def _thinned(layers: list[nn.Module], seed: int) -> Iterator[None]:
-    generator = torch.Generator().manual_seed(seed)
+    generator = np.random.default_rng(seed)
 
     def drop(layer: nn.Module, _: object, output: Tensor) -> Tensor:
         keep = 1 - float(layer.p)  # type: ignore[arg-type]
         by_channel = not isinstance(layer, nn.Dropout)
         shape = (output.shape[1], *[1] * (output.ndim - 2)) if by_channel else output.shape[1:]
-        return output * ((torch.rand(shape, generator=generator) < keep) / keep).to(output.device)
+        return output * torch.tensor((generator.random(shape) < keep) / keep, dtype=output.dtype, device=output.device)
 
     with ExitStack() as hooks:
         for layer in layers:

@@ -54,5 +54,10 @@ def cross_validated_nll(val: Predictions) -> float:
 
 
 def select(among: Sequence[Candidate], max_forward_passes: int) -> Candidate:
-    """The least cross-validated NLL within the budget. A tie goes to the earlier, simpler candidate."""
-    return min((c for c in among if c.forward_passes <= max_forward_passes), key=lambda c: c.cv_nll)
+    """The least cross-validated NLL within the budget, if any is. A tie goes to the earlier, simpler candidate."""
+    return min(among, key=lambda candidate: merit(candidate.forward_passes, candidate.cv_nll, max_forward_passes))
+
+
+def merit(forward_passes: int, cv_nll: float, max_forward_passes: int) -> tuple[bool, float]:
+    """Sorts the best first."""
+    return forward_passes > max_forward_passes, cv_nll

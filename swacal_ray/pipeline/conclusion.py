@@ -5,7 +5,6 @@ from swacal_ray.methods.selection import Candidate, candidates, select
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.metrics.scores import nll_difference, score
 from swacal_ray.pipeline.plan import Plan, Stage
-from swacal_ray.reporting.page import render_page
 from swacal_ray.reporting.verdict import REFERENCE, verdict
 from swacal_ray.store.folder import Json
 from swacal_ray.store.model import write_model
@@ -14,13 +13,18 @@ from swacal_ray.store.run import PAGE, REPORT
 _RATE_POINTS = 100  # for each stage, besides the ends of its cycles
 
 
-def conclude(plan: Plan) -> Json:
-    """Write all that a user looks at. `report.json` goes last, so that it marks the run as finished."""
+def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None = None) -> Json:
+    """Write all that a user looks at. `report.json` goes last, so that it marks the run as finished.
+
+    A sweep passes its own winner, and what it adds to the report.
+    """
+    from swacal_ray.reporting.page import render_page  # Matplotlib is slow to import
+
     run = plan.run
     run.root.remove(REPORT)
     run.predictions.remove("")
     everyone = [candidate for branch in plan.branches for candidate in candidates_of(branch)]
-    selected = select(everyone, plan.settings.eval.max_forward_passes)
+    selected = selected or select(everyone, plan.settings.eval.max_forward_passes)
     for candidate in everyone:
         for split in plan.dataset.splits.keys() - {"train"}:
             table = predictions_of(plan, candidate, split).to_table()
@@ -41,7 +45,7 @@ def conclude(plan: Plan) -> Json:
         "stages": stages,
         "settings": settings_of(plan.settings, "data", "trunk", "branch", "evaluation"),
         "notes": plan.dataset.notes + [note for b in plan.branches for note in b.files.evaluation()["notes"]],
-    }
+    } | (extra or {})
     report["verdict"] = verdict(report)
     run.root.write(PAGE, render_page(report).encode())
     run.root.write_json(REPORT, report)

@@ -1,7 +1,7 @@
 """What a run consists of: a trunk and its branches, each named by a fingerprint of all that it depends on."""
 
 import hashlib
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -44,16 +44,27 @@ class Stage:
 class Plan:
     settings: Settings
     dataset: Dataset
-    run: RunFolder
+    weights_digest: str | None
+    """Of the file that `model.pretrained` names, which only the driver may have."""
+    storage: Folder
+    name: str
 
     @classmethod
     def of(cls, settings: Settings, dataset: Dataset) -> "Plan":
-        name = settings.name or f"{settings.recipe}-{_trunk_key(identity(settings, dataset), settings)[:8]}"
-        return cls(settings, dataset, RunFolder(Folder.at(settings.storage) / name))
+        digest = _file_digest(settings.pretrained) if isinstance(settings.pretrained, str) else None
+        unnamed = cls(settings, dataset, digest, Folder.at(settings.storage), "")
+        return replace(unnamed, name=settings.name or f"{settings.recipe}-{unnamed.trunk.key[:8]}")
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(self.storage / self.name)
 
     @cached_property
     def identity(self) -> Flat:
-        return identity(self.settings, self.dataset)
+        """What may never change under one name: the data and the trunk."""
+        data = {"data": f"{self.dataset.describe()} ({self.dataset.fingerprint})"}
+        weights = {"model.pretrained": f"a file ({self.weights_digest})"} if self.weights_digest else {}
+        return data | settings_of(self.settings, "data", "trunk") | weights
 
     @property
     def batch_size(self) -> int:
@@ -65,7 +76,7 @@ class Plan:
 
     @cached_property
     def trunk(self) -> Stage:
-        key = _trunk_key(self.identity, self.settings)
+        key = fingerprint(self.identity | {"swa.start": self.settings.trunk_epochs})
         return Stage("trunk", key, self._decay(0, self._fork), self.run.stage("trunk", key))
 
     @cached_property
@@ -115,18 +126,6 @@ class Plan:
         train = self.settings.train
         drop_every = train.decay_epochs * self.steps_per_epoch if train.decay == "step" else None
         return Decay(start, stop, self._total, self.settings.lr, int(train.warmup * self._total), drop_every)
-
-
-def identity(settings: Settings, dataset: Dataset) -> Flat:
-    """What may never change under one name: the data and the trunk."""
-    values = {"data": f"{dataset.describe()} ({dataset.fingerprint})"} | settings_of(settings, "data", "trunk")
-    if isinstance(settings.pretrained, str):
-        values["model.pretrained"] = f"a file ({_file_digest(settings.pretrained)})"
-    return values
-
-
-def _trunk_key(identity: Flat, settings: Settings) -> str:
-    return fingerprint(identity | {"swa.start": settings.trunk_epochs})
 
 
 def _file_digest(path: str) -> str:

@@ -9,6 +9,6 @@ model:
   name: small_cnn
   dropout: 0.1
 train:
-  epochs: 24
+  epochs: 16
   batch_size: 128
   lr: 0.1

@@ -6,16 +6,25 @@ import jinja2
 from matplotlib.figure import Figure
 
 from swacal_ray.reporting import plots
+from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import REFERENCE, best_averaging, signed, standing
 from swacal_ray.store.folder import Json
+from swacal_ray.sweep.search import label
 
 
 def render_page(report: Json) -> str:
+    trials = leaders(report) if "sweep" in report else []
+    return render("report.html", figures_of(report), report=report, reference=REFERENCE, leaders=trials)
+
+
+def figures_of(report: Json) -> dict[str, Figure]:
     figures = {"reliability": before_and_after(report), "schedule": plots.schedule(report)}
     figures["curves"] = plots.curves(report)
     if REFERENCE in report["methods"]:
         figures["differences"] = plots.differences(report)
-    return render("report.html", figures, report=report, reference=REFERENCE)
+    if "sweep" in report:
+        figures["sweep"] = plots.heat_map(report)
+    return figures
 
 
 def before_and_after(report: Json) -> Figure:
@@ -35,7 +44,12 @@ def render(template: str, figures: dict[str, Figure], **values: object) -> str:
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters.update(
-        percent="{:.1%}".format, fixed="{:.3f}".format, count="{:,}".format, signed=signed, standing=standing
+        percent="{:.1%}".format,
+        fixed="{:.3f}".format,
+        count="{:,}".format,
+        signed=signed,
+        standing=standing,
+        label=label,
     )
     sources = {
         name: "data:image/svg+xml;base64," + b64encode(plots.encode(figure, "svg")).decode()

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from swacal_ray.reporting.trials import leaders, results
 from swacal_ray.reporting.verdict import REFERENCE, standing
 from swacal_ray.store.folder import Json
 
@@ -84,6 +86,32 @@ def differences(report: Json) -> Figure:
     return figure
 
 
+def heat_map(report: Json) -> Figure:
+    """Validation NLL by method and cycle length. Where other settings vary too, a cell shows the best of them."""
+    best, cells = leaders(report)[0], {}
+    for result in sorted(results(report), key=lambda result: -result.figures["cv_nll"]):
+        cells[result.method, result.cycle_epochs] = result
+    methods = list(dict.fromkeys(result.method for result in results(report)))
+    lengths = sorted({length for _, length in cells})
+    values = np.array([[cells[method, length].figures["cv_nll"] for length in lengths] for method in methods])
+
+    figure = Figure(figsize=(max(9.6, 3 + 0.8 * len(lengths)), 1 + 0.48 * len(methods)), layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(values, cmap="Blues_r", aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        result = cells[methods[row], lengths[column]]
+        mark = "≈ " if result != best and standing(result.figures["behind_best"]) == "unclear" else ""
+        colour = "white" if image.norm(value) < 0.4 else INK
+        axes.text(column, row, f"{mark}{value:.4f}", ha="center", va="center", color=colour)
+        if result == best:
+            axes.add_patch(Rectangle((column - 0.49, row - 0.47), 0.98, 0.94, fill=False, color=ORANGE, linewidth=3))
+    axes.set_xticks(range(len(lengths)), [f"{length:g}" for length in lengths])
+    axes.set_yticks(range(len(methods)), methods)
+    axes.set_xlabel("Cycle length in epochs")
+    axes.spines[:].set_visible(False)
+    return figure
+
+
 def tidy(axes: Axes) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e8ebee")
@@ -94,9 +122,10 @@ def tidy(axes: Axes) -> Axes:
 def _diagram(axes: Axes, scores: Json) -> None:
     bins = {name: np.array(values) for name, values in scores["reliability"].items()}
     accuracy, confidence, width = bins["accuracy"], bins["confidence"], bins["to"] - bins["from"]
-    bar = {"x": bins["from"], "width": width, "align": "edge", "edgecolor": "white"}
-    axes.bar(height=accuracy, color=BLUE, label="accuracy, with 95% interval", **bar)
-    axes.bar(height=confidence - accuracy, bottom=accuracy, color=ORANGE, alpha=0.6, label="gap to confidence", **bar)
+    bar = {"x": bins["from"], "width": width, "align": "edge"}
+    axes.bar(height=accuracy, color=BLUE, edgecolor="white", label="accuracy, with 95% interval", **bar)
+    gap = {"fill": False, "hatch": "/////", "edgecolor": ORANGE, "label": "gap to confidence"}
+    axes.bar(height=confidence - accuracy, bottom=accuracy, **gap, **bar)
     axes.vlines(bins["from"] + width / 2, bins["accuracy_low"], bins["accuracy_high"], color=INK, linewidth=0.8)
     axes.plot((0, 1), (0, 1), "--", color=GREY, linewidth=1)
     floor = scores["floors"]["ece"]["mean"]

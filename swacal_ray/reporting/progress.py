@@ -36,7 +36,7 @@ class Display:
         self._done: dict[str, int] = {}
         self._latest: dict[str, str] = {}
         self._since: tuple[float, int] | None = None
-        self._stepped = 0
+        self._stepped = self._later = 0
         self._logged = "", 0.0
 
     def __enter__(self) -> Self:
@@ -46,9 +46,9 @@ class Display:
     def __exit__(self, *exception: object) -> None:
         self._bar.live.stop()
 
-    def expect(self, stages: Iterable[Stage]) -> None:
-        """The stages whose steps make up the bar."""
-        self._stages |= {stage.key: stage for stage in stages}
+    def expect(self, stages: Iterable[Stage], and_then: int = 0) -> None:
+        """Add stages to the bar. `and_then` counts the steps of stages that are not yet known."""
+        self._stages, self._later = self._stages | {stage.key: stage for stage in stages}, and_then
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -68,7 +68,7 @@ class Display:
         self._done[stage.key] = position
         if event.epoch:
             self._latest[stage.key] = f" · epoch {event.epoch['epoch']}, val accuracy {event.epoch['val_accuracy']:.1%}"
-        done, total = sum(self._done.values()), sum(stage.steps for stage in self._stages.values())
+        done, total = sum(self._done.values()), sum(stage.steps for stage in self._stages.values()) + self._later
         detail = f"{done / total:.0%}{self._time_left(total - done)}{self._latest.get(stage.key, '')}"
         self._show(_TITLES[stage.kind], detail, done / total)
 

@@ -1,52 +1,99 @@
-"""What MLflow gets from a run: a parent with settings and curves, and a child for each method."""
+"""What MLflow gets: a parent for a run or a sweep, and a child for each method or trial."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from swacal_ray.config.stages import settings_of
+from swacal_ray.config.stages import fingerprint, settings_of
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.reporting.tracking import Point, Record
 from swacal_ray.store.folder import Json
 from swacal_ray.store.run import CONFIG, PAGE, REPORT
+from swacal_ray.sweep.search import AXES, label, space
 
 _CURVES = ("train_loss", "train_accuracy", "val_loss", "val_accuracy")
 
 
-def parent_record(plan: Plan) -> Record:
+def run_parent(plan: Plan) -> Record:
     """Other branch or evaluation settings get another parent, since MLflow's parameters cannot change."""
-    params = settings_of(plan.settings, "data", "trunk", "branch", "evaluation")
-    key = f"{plan.run.config()['run']['id']}-{plan.fingerprint}"
-    return Record(key, plan.run.name, params, {"swacal.run": plan.run.root, "swacal.data": plan.identity["data"]})
+    return _parent(plan, plan.fingerprint, settings_of(plan.settings, "data", "trunk", "branch", "evaluation"))
+
+
+def run_records(plan: Plan, report: Json) -> tuple[Record, list[Record]]:
+    parent = run_parent(plan)
+    children = [
+        _child(parent, name, {"method": name}, _figures(method), method, name == report["selected"])
+        for name, method in report["methods"].items()
+    ]
+    curves = [point for kind, stage in report["stages"].items() for point in _stage_points(kind, stage)]
+    return _finished(parent, plan, report, curves), children
 
 
 def epoch_points(kind: str, epoch: Mapping[str, float]) -> list[Point]:
     return [Point(_curve(kind, name), int(epoch["step"]), epoch[name]) for name in _CURVES]
 
 
-def finished_records(plan: Plan, report: Json) -> tuple[Record, list[Record]]:
-    parent = parent_record(plan)
-    children = [
-        method_record(parent, name, name, method, {"method": name}, selected=name == report["selected"])
-        for name, method in report["methods"].items()
-    ]
-    tags = {**parent.tags, "swacal.selected": report["selected"], "mlflow.note.content": report["verdict"]}
-    points = [point for kind, stage in report["stages"].items() for point in _stage_points(kind, stage)]
-    points.append(Point("train_steps", 0, report["cost"]["train_steps"]))
-    return replace(parent, tags=tags, points=points, files=partial(_run_files, plan, report)), children
+def sweep_parent(base: Plan) -> Record:
+    """One parent however the sweep grows, with only the settings that no trial can change."""
+    fixed = settings_of(base.settings, "data", "trunk", "evaluation")
+    params = {key: value for key, value in fixed.items() if key not in AXES.values()}
+    return _parent(base, f"sweep-{fingerprint(params)}", params)
 
 
-def method_record(parent: Record, key: str, name: str, method: Json, params: Json, selected: bool) -> Record:
+def sweep_records(base: Plan, report: Json) -> tuple[Record, list[Record]]:
+    parent, sweep = sweep_parent(base), report["sweep"]
+    winner = {stage["key"] for stage in report["stages"].values()}, report["selected"].partition("+")[0]
+    children = trial_records(base, [*sweep["baselines"], *report["trials"]], winner)
+    for failure in sweep["failed"]:
+        point = {axis: value for axis, value in failure.items() if axis != "error"}
+        tags = {**parent.tags, "mlflow.note.content": failure["error"]}
+        children.append(Record(f"{parent.key}-{fingerprint(point)}", label(point), point, tags, failed=True))
+    return _finished(parent, base, report, []), children
+
+
+def trial_records(base: Plan, rows: Iterable[Json], winner: tuple[set[str], str] | None = None) -> list[Record]:
+    """`winner` holds the winner's stages and its method, once the sweep has one."""
+    parent, swept, records = sweep_parent(base), space(base.settings), []
+    for row in rows:
+        params = {key: row[key] for key in (*AXES, "snapshots", "method") if key in row}
+        figures = _figures(row) | {f"scaled_{name}": value for name, value in _figures(row["scaled"]).items()}
+        selected = winner and row["branch"] in winner[0] and row["method"] == winner[1]
+        name = f"{row['method']} {label({axis: row[axis] for axis in swept if axis in row})}".strip()
+        records.append(_child(parent, name, params, figures, row, selected))
+    return records
+
+
+def _parent(plan: Plan, key: str, params: Json) -> Record:
+    tags = {"swacal.run": plan.run.root, "swacal.data": plan.identity["data"]}
+    return Record(f"{plan.run.config()['run']['id']}-{key}", plan.run.name, params, tags)
+
+
+def _finished(parent: Record, plan: Plan, report: Json, points: list[Point]) -> Record:
+    tags = {"swacal.selected": report["selected"], "swacal.report": fingerprint(report)}
+    steps = report["cost"]["train_steps"]
+    return replace(
+        parent,
+        tags={**parent.tags, **tags, "mlflow.note.content": report["verdict"]},
+        points=[*points, Point("train_steps", steps, steps)],
+        files=partial(_run_files, plan, report),
+    )
+
+
+def _child(parent: Record, name: str, params: Json, figures: Json, method: Json, selected: bool | None) -> Record:
+    tags = {**parent.tags} | ({} if selected is None else {"swacal.selected": str(selected).lower()})
+    points = [Point(metric, 0, value) for metric, value in figures.items()]
+    files = partial(_method_files, name, method)
+    return Record(f"{parent.key}-{fingerprint(params)}", name, {**parent.params, **params}, tags, points, files)
+
+
+def _figures(method: Json) -> dict[str, float]:
     """Every child has the same metric names, so that MLflow's table and charts compare them with no set-up."""
     figures = {f"{split}_{metric}": value for split in ("val", "test") for metric, value in method[split].items()}
     figures |= {"val_cv_nll": method["cv_nll"], "temperature": method["temperature"] or 1.0}
     figures |= {"forward_passes": method["forward_passes"]}
     if method["nll_difference"]:
         figures["test_nll_difference"] = method["nll_difference"]["mean"]
-    points = [Point(metric, 0, value) for metric, value in figures.items() if isinstance(value, int | float)]
-    tags = {**parent.tags, "swacal.selected": str(selected).lower()}
-    files = partial(_method_files, name, method)
-    return Record(f"{parent.key}-{key}", name, {**parent.params, **params}, tags, points, files)
+    return {name: value for name, value in figures.items() if isinstance(value, int | float)}
 
 
 def _curve(kind: str, name: str) -> str:
@@ -64,8 +111,7 @@ def _stage_points(kind: str, stage: Json) -> Iterator[Point]:
 def _run_files(plan: Plan, report: Json) -> dict[str, bytes]:
     from swacal_ray.reporting import page, plots  # Matplotlib is slow to import, and a finished record needs none
 
-    figures = {"reliability.png": page.before_and_after(report), "schedule.png": plots.schedule(report)}
-    images = {name: plots.encode(figure, "png") for name, figure in figures.items()}
+    images = {f"{name}.png": plots.encode(figure, "png") for name, figure in page.figures_of(report).items()}
     return images | {name: plan.run.root.read(name) for name in (CONFIG, REPORT, PAGE)}
 
 

@@ -6,8 +6,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import REFERENCE, signed, standing
 from swacal_ray.store.folder import Json
+from swacal_ray.sweep.search import label
 
 _ROOM_FOR_INTERVALS = 104
 
@@ -30,6 +32,8 @@ def table(first: str, *others: str) -> Table:
 def print_report(report: Json, places: Mapping[str, str]) -> None:
     """`places` says where to look next."""
     output, methods = console(), report["methods"]
+    if "sweep" in report:
+        output.print("", _trials(report), f"\nEvery method at {label(report['sweep']['winner'])}:", sep="\n")
     compared, wide = REFERENCE in methods, output.width >= _ROOM_FOR_INTERVALS
     last = ["ΔNLL (95% interval)" if wide else "ΔNLL"] if compared else []
     rows = table(f"  Test split, n = {report['splits']['test']:,}", "passes", "accuracy", "conf.", "NLL", "ECE", *last)
@@ -38,16 +42,30 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
         cells = [f"{test['accuracy']:.1%}", f"{test['confidence']:.1%}", f"{test['nll']:.3f}", f"{test['ece']:.1%}"]
         if compared:
             cells.append("reference" if name == REFERENCE else _difference(method["nll_difference"], wide))
-        label = f"{'▸' if selected else ' '} {name}"
-        rows.add_row(label, str(method["forward_passes"]), *cells, style="bold cyan" if selected else None)
+        rows.add_row(
+            f"{'▸' if selected else ' '} {name}",
+            str(method["forward_passes"]),
+            *cells,
+            style="bold cyan" if selected else None,
+        )
 
     floor = methods[report["selected"]]["test"]["floors"]["ece"]["mean"]
     legend = f"A perfectly calibrated model would show an ECE of about {floor:.1%} here."
     output.print("", rows, legend + " * Beyond noise." * (compared and not wide), "", sep="\n")
     output.print(report["verdict"], style="bold", soft_wrap=not output.is_terminal)
     output.print()
-    for label, place in places.items():
-        output.print(f"{label:8}{place}", soft_wrap=True)
+    for what, place in places.items():
+        output.print(f"{what:8}{place}", soft_wrap=True)
+
+
+def _trials(report: Json) -> Table:
+    rows = table("  Setting", "best method", "val NLL", "behind", "test NLL")
+    for rank, (setting, _, method, figures) in enumerate(leaders(report)):
+        behind = _difference(figures["behind_best"], with_interval=False) if rank else ""
+        cells = method, f"{figures['cv_nll']:.4f}", behind, f"{figures['test']['nll']:.4f}"
+        rows.add_row(f"{' ' if rank else '▸'} {setting}", *cells, style=None if rank else "bold cyan")
+    rows.caption, rows.caption_justify = "* Beyond noise.", "left"
+    return rows
 
 
 def _difference(difference: Json, with_interval: bool) -> str:

@@ -79,6 +79,15 @@ class Tracker:
         """Extend the curves of the run that `begin` opened."""
         self._later(lambda: self._log(self._running, points) if self._running else None)
 
+    def add_children(self, children: Callable[[], Iterable[Record]]) -> None:
+        """Show results under the run that `begin` opened, while it goes on."""
+
+        def write() -> None:
+            for child in children():
+                self._complete(child, parent_id=self._running)
+
+        self._later(write)
+
     def finish(self, parent: Record, children: Iterable[Record]) -> bool:
         """Make the record complete, whatever was missed before, and say whether it now is."""
         self._thread.submit(setattr, self, "_error", None)
@@ -103,12 +112,14 @@ class Tracker:
     def _complete(self, record: Record, children: Iterable[Record] = (), parent_id: str | None = None) -> None:
         found = self._find(record)
         status = "FAILED" if record.failed else "FINISHED"
-        if found and found.info.status == status:
+        tags = {key: str(value) for key, value in record.tags.items()}
+        if found and found.info.status == status and tags.items() <= found.data.tags.items():
             return
         run_id = self._open(record, found, parent_id)
         self._log(run_id, record.points)
         with tempfile.TemporaryDirectory() as folder:
-            for name, data in record.files().items():
+            stored = found and found.info.status == status and parent_id  # a child's files never change
+            for name, data in ({} if stored else record.files()).items():
                 Path(folder, name).write_bytes(data)
                 self._client.log_artifact(run_id, str(Path(folder, name)))
         for child in children:

@@ -1,5 +1,8 @@
-"""The one sentence that says what a run found."""
+"""The one sentence that says what a run found, and those that a sweep adds."""
 
+from collections.abc import Iterator
+
+from swacal_ray.reporting.trials import leaders
 from swacal_ray.store.folder import Json
 
 REFERENCE = "sgd+temperature"
@@ -9,6 +12,21 @@ _FROM_BASELINE = ("sgd", "mc_dropout")
 
 
 def verdict(report: Json) -> str:
+    return " ".join([_of_run(report), *(_of_sweep(report) if "sweep" in report else [])])
+
+
+def _of_sweep(report: Json) -> Iterator[str]:
+    best, *others = leaders(report)
+    close = sum(standing(result.figures["behind_best"]) == "unclear" for result in others)
+    noise = f", and {close or 'none'} of the {len(others)} other(s) within noise of it" if others else ""
+    yield f"On validation data {best.setting} was best{noise}."
+    if failed := len(report["sweep"]["failed"]):
+        yield f"{failed} trial(s) failed."
+    if unfinished := report["sweep"]["unfinished"]:
+        yield f"The deadline left {unfinished} trial(s) unfinished; the same command goes on with them."
+
+
+def _of_run(report: Json) -> str:
     name, methods = report["selected"], report["methods"]
     test = methods[name]["test"]
     opening = f"Selected {name} ({test['accuracy']:.1%} test accuracy, ECE {test['ece']:.1%})"
@@ -31,8 +49,7 @@ def best_averaging(report: Json) -> str:
 
 
 def signed(value: float) -> str:
-    """A difference in NLL, with enough digits that a small one does not read as zero."""
-    return f"{value:+.{3 if abs(value) >= 0.001 else 4}f}".replace("-", "−")
+    return f"{value:+.4f}".replace("-", "−")
 
 
 def standing(difference: Json | None) -> str:

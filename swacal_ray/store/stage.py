@@ -8,6 +8,7 @@ from swacal_ray.store.folder import Folder, Json
 TRAINING = "training.json"  # written last by training, so it marks the stage as trained
 EVALUATION = "evaluation.json"  # likewise for a branch's predictions
 ARCHITECTURE = "architecture.json"  # written after the initial weights, so it marks both as stored
+FAILURE = "failure.json"  # a sweep's note that the stage diverged, so that it is not tried again
 INITIAL = "initial.safetensors"
 STATE = "state.safetensors"
 FINAL = "final.safetensors"

@@ -42,7 +42,7 @@ class TrainState:
         if world.size > 1:
             # Running statistics play no part in a step, so they are not sent on every one; see `share_buffers`.
             self._forward = DistributedDataParallel(
-                self.classifier, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+                self.classifier, forward_sync_buffers=False, gradient_as_bucket_view=True, static_graph=True
             )
         self._parameters = {name: p for name, p in self.classifier.network.named_parameters() if p.requires_grad}
         self._optimizer = torch.optim.SGD(

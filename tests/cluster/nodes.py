@@ -6,7 +6,7 @@ from ray.cluster_utils import Cluster
 
 SMALL = {"object_store_memory": 200_000_000}
 port, dashboard = map(int, sys.argv[1:])
-cluster = Cluster(True, head_node_args={"num_cpus": 0, "port": port, "dashboard_port": dashboard, **SMALL})
+cluster = Cluster(True, head_node_args={"num_cpus": 0, "gcs_server_port": port, "dashboard_port": dashboard, **SMALL})
 nodes = {}
 for number, line in enumerate(sys.stdin):
     if line.strip() == "add":

@@ -1,0 +1,1 @@
+"""A sweep is a run with many branches. Nothing here knows about Ray."""

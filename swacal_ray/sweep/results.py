@@ -1,0 +1,86 @@
+"""A sweep's conclusion: the winner becomes the run's result, and every trial joins the report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from swacal_ray.config.load import changed
+from swacal_ray.config.stages import fingerprint, settings_of
+from swacal_ray.errors import SwacalError
+from swacal_ray.methods.selection import Candidate, merit, select
+from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.metrics.scores import nll_difference
+from swacal_ray.pipeline.conclusion import candidates_of, conclude, predictions_of, results_of
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.reporting.verdict import REFERENCE
+from swacal_ray.store.folder import Json
+from swacal_ray.sweep.agenda import Agenda, Trial
+from swacal_ray.sweep.search import label, space
+
+
+def sweep_fingerprint(base: Plan) -> str:
+    return fingerprint("sweep", base.trunk.key, settings_of(base.settings, "branch", "evaluation", "sweep"))
+
+
+def conclude_sweep(base: Plan, agenda: Agenda) -> Json:
+    finished = [(trial, finished_plan(trial, agenda)) for trial in agenda.trials if trial.candidates]
+    failed = [trial for trial in agenda.trials if trial.error]
+    if not finished:
+        reasons = [f"  {label(trial.point)}: {trial.error}" for trial in failed] or ["  The deadline came first."]
+        raise SwacalError("\n".join(["No trial finished. What was trained is kept.", *reasons]))
+
+    budget = base.settings.eval.max_forward_passes
+    finished_by_merit = sorted(
+        finished, key=lambda pair: merit(pair[0].best.forward_passes, pair[0].best.cv_nll, budget)
+    )
+    best_trial, best_plan = finished_by_merit[0]
+    best_val = predictions_of(best_plan, best_trial.best, "val")
+    # Each baseline stands with the best trial on its own trunk.
+    baselines = {plan.baseline: (trial, plan) for trial, plan in reversed(finished_by_merit) if plan.baseline}
+    owners = {c: pair for baseline, pair in baselines.items() for c in candidates_of(baseline)}
+    owners[best_trial.best] = best_trial, best_plan
+    winner = select(list(owners), budget)
+
+    stages = {stage.key: stage for _, plan in finished for stage in plan.stages}
+    unfinished = sum(trial.is_open for trial in agenda.trials) + agenda.unasked
+    summary = {
+        "axes": list(space(base.settings)),
+        "winner": owners[winner][0].point,
+        "failed": [{**trial.point, "error": trial.error} for trial in failed],
+        "unfinished": unfinished,
+        "baselines": [row for baseline, (_, plan) in baselines.items() for row in rows(plan, candidates_of(baseline))],
+    }
+    extra = {
+        "fingerprint": sweep_fingerprint(base) if agenda.is_final else None,
+        "cost": {"train_steps": sum(stage.files.training()["steps"] for stage in stages.values())},
+        "sweep": summary,
+        "trials": [row for trial, plan in finished for row in rows(plan, trial.candidates or [], best_val)],
+    }
+    return conclude(owners[winner][1], winner, extra)
+
+
+def finished_plan(trial: Trial, agenda: Agenda) -> Plan:
+    """The trial's plan, without its baseline if that failed or was cut off."""
+    plan = trial.plan
+    assert plan is not None
+    if plan.baseline is None or agenda.is_done(plan.baseline):
+        return plan
+    return replace(plan, settings=changed(plan.settings, {"train.baseline": False}))
+
+
+def rows(plan: Plan, candidates: Sequence[Candidate], best_val: Predictions | None = None) -> list[Json]:
+    """A row for each method of one branch: its settings, its results, and those with a temperature."""
+    settings, baseline = plan.settings, candidates_of(plan.baseline) if plan.baseline else []
+    reference = next((predictions_of(plan, c, "test") for c in baseline if c.name == REFERENCE), None)
+    values: Json = {"seed": settings.seed, "start": settings.swa.start, "lr": settings.lr}
+    if candidates[0].branch == plan.cycles.key:
+        values |= {"shape": settings.swa.shape, "peak_lr": settings.peak_lr, "floor_lr": settings.floor_lr}
+        values |= {"cycle_epochs": settings.cycle_epochs, "snapshots": settings.cycles}
+
+    def results(candidate: Candidate) -> Json:
+        behind = best_val and nll_difference(predictions_of(plan, candidate, "val"), best_val)
+        return results_of(plan, candidate, reference) | {"behind_best": behind}
+
+    return [
+        values | {"branch": plain.branch, "method": plain.method, **results(plain), "scaled": results(scaled)}
+        for plain, scaled in zip(candidates[::2], candidates[1::2], strict=True)
+    ]

@@ -1,0 +1,135 @@
+"""Sweeps in one process: the agenda is worked off here in place of Ray Tune."""
+
+import pytest
+
+from support import assert_same_predictions, plan_here, run_here, tiny
+from swacal_ray.config.load import load_settings
+from swacal_ray.errors import DivergedError, InputError, SwacalError
+from swacal_ray.pipeline.initial import make_initial, store_initial
+from swacal_ray.pipeline.worker import work
+from swacal_ray.reporting.records import sweep_records
+from swacal_ray.reporting.terminal import print_report
+from swacal_ray.sweep.agenda import Agenda
+from swacal_ray.sweep.results import conclude_sweep, sweep_fingerprint
+from swacal_ray.sweep.search import Grid, Sampled, grid
+from swacal_ray.training.world import World
+
+
+def agenda_of(settings):
+    base = plan_here(settings)
+    search = Grid(settings) if settings.sweep.search == "grid" else Sampled(settings, base.run.root / "sweep")
+    return base, Agenda(base, search)
+
+
+def work_off(agenda, most=1000):
+    """The kinds of the stages that were trained."""
+    kinds = []
+    while len(kinds) < most and (ready := agenda.start_next()):
+        trial, stage = ready
+        if initial := make_initial(trial.plan):
+            store_initial(trial.plan, *initial)
+        try:
+            work(trial.plan, [stage], World(), lambda event: None)
+            agenda.end(stage.key)
+        except DivergedError as error:
+            agenda.end(stage.key, str(error), is_final=True)
+        kinds.append(stage.kind)
+    return kinds
+
+
+def sweep_here(settings, most=1000):
+    base, agenda = agenda_of(settings)
+    kinds = work_off(agenda, most)
+    return base, conclude_sweep(base, agenda), kinds
+
+
+@pytest.mark.parametrize("words", ["[0.5, 1]", "0.5,1", "0.5,1,1.0"])
+def test_a_list_may_be_typed_in_any_usual_way(words):
+    assert grid(load_settings("digits", [f"sweep.cycle_epochs={words}"])) == [
+        {"cycle_epochs": 0.5},
+        {"cycle_epochs": 1},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("sweep.cycle_epochs=1,4", "at cycle_epochs=4: .*fewer than two snapshots"),
+        ("sweep.cycle_epochs=1,x", "sweep.cycle_epochs=1,x: .*number"),
+        ("sweep.peak_lr=0.01..0.1", "needs sweep.search=optuna"),
+        ("sweep.search=optuna sweep.peak_lr=0.1..0.01", "lower value first"),
+        ("sweep.methods=swag", "'swa', 'ensemble_probs' or 'ensemble_logits'"),
+    ],
+)
+def test_a_sweep_that_cannot_work_is_refused_before_it_starts(words, message):
+    with pytest.raises(InputError, match=message):
+        grid(load_settings("digits", words.split()))
+
+
+def test_four_lengths_by_three_modes_cost_two_trainings_and_the_winner_equals_train(images, tmp_path, updates, capsys):
+    base, report, _ = sweep_here(tiny(images, tmp_path, "train.epochs=16", "sweep.cycle_epochs=0.4,0.5,1,2"))
+    assert len(updates) == report["cost"]["train_steps"] == 2 * 16 * base.steps_per_epoch
+    assert len({(row["cycle_epochs"], row["method"], row["test"]["nll"]) for row in report["trials"]}) == 12
+    assert len(report["trials"]) == 12
+
+    rows = [*report["trials"], *report["sweep"]["baselines"]]
+    one_pass = [one["cv_nll"] for row in rows for one in (row, row["scaled"]) if row["forward_passes"] == 1]
+    assert report["methods"][report["selected"]]["cv_nll"] == min(one_pass)
+    assert base.run.model.read_json("model.json")["method"] == report["selected"]
+    length = f"swa.cycle_epochs={report['sweep']['winner']['cycle_epochs']}"
+    alone, _ = run_here(tiny(images, tmp_path / "alone", "train.epochs=16", length))
+    assert_same_predictions(base.run.root, alone.run.root)
+
+    assert "of the 3 other(s) within noise" in report["verdict"]
+    print_report(report, {})
+    assert capsys.readouterr().out.count("cycle_epochs=") == 4 + 2
+    _, children = sweep_records(base, report)
+    assert len({child.key for child in children}) == 12 + 2
+    assert len({frozenset(point.metric for point in child.points) for child in children}) == 1
+    assert [child.tags["swacal.selected"] for child in children].count("true") == 1
+
+
+def test_equal_schedules_train_once_and_a_later_value_trains_only_its_branch(images, tmp_path):
+    _, report, kinds = sweep_here(tiny(images, tmp_path, "sweep.cycle_epochs=0.9,1", "sweep.methods=swa"))
+    assert (kinds, [row["cycle_epochs"] for row in report["trials"]]) == (["trunk", "sgd", "cycles"], [0.9, 1])
+    assert work_off(agenda_of(tiny(images, tmp_path, "sweep.cycle_epochs=0.5,0.9,1"))[1]) == ["cycles"]
+
+
+def test_trunks_start_side_by_side_and_branches_wait_for_their_own(images, tmp_path):
+    _, agenda = agenda_of(tiny(images, tmp_path, "sweep.seed=0,1", "sweep.cycle_epochs=0.5,1"))
+    first, second = agenda.start_next(), agenda.start_next()
+    assert (first[1].kind, second[1].kind, agenda.start_next()) == ("trunk", "trunk", None)
+    agenda.end(second[1].key)
+    ready = list(iter(agenda.start_next, None))
+    assert [(trial.point["seed"], stage.kind) for trial, stage in ready] == [(1, "sgd"), (1, "cycles"), (1, "cycles")]
+
+
+def test_diverged_trials_are_recorded_and_not_tried_again_while_the_others_finish(images, tmp_path):
+    settings = tiny(images, tmp_path, "sweep.lr=1e30,0.03", "sweep.peak_lr=0.01,1e30")
+    base, report, kinds = sweep_here(settings)
+    assert kinds == ["trunk", "trunk", "sgd", "cycles", "cycles"]
+    assert {(row["lr"], row["peak_lr"]) for row in report["trials"]} == {(0.03, 0.01)}
+    assert ["diverged" in failure["error"] for failure in report["sweep"]["failed"]] == [True] * 3
+    assert base.run.report(sweep_fingerprint(base)) == report
+    assert work_off(agenda_of(settings)[1]) == []
+
+
+def test_a_sweep_that_is_cut_short_reports_what_finished_and_stays_open(images, tmp_path):
+    settings = tiny(images, tmp_path, "sweep.cycle_epochs=0.5,1")
+    with pytest.raises(SwacalError, match="No trial finished"):
+        sweep_here(settings, most=2)
+    base, report, _ = sweep_here(settings, most=1)
+    assert (len(report["trials"]), "left 1 trial(s) unfinished" in report["verdict"]) == (3, True)
+    assert base.run.report(sweep_fingerprint(base)) is None
+
+
+def test_a_sampled_search_keeps_its_budget_and_its_points_across_a_resume(images, tmp_path):
+    words = "sweep.search=optuna", "sweep.peak_lr=0.001..0.1", "sweep.shape=cyclic,constant", "train.baseline=false"
+    _, agenda = agenda_of(tiny(images, tmp_path, *words, "sweep.trials=3"))
+    assert work_off(agenda, most=3) == ["trunk", "cycles", "cycles"]
+    _, resumed = agenda_of(tiny(images, tmp_path, *words, "sweep.trials=4"))
+    assert (work_off(resumed), resumed.is_final) == (["cycles", "cycles"], True)
+    points = [trial.point for trial in resumed.trials]
+    assert points[:2] == [trial.point for trial in agenda.trials[:2]]
+    assert len({point["peak_lr"] for point in points}) == 4
+    assert all(0.001 <= point["peak_lr"] <= 0.1 for point in points)

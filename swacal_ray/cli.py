@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 
 Recipe = Annotated[str, typer.Argument(help=f"A YAML file, or one of: {', '.join(shipped_recipes())}.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.path=photos.")
 ]
@@ -51,6 +52,14 @@ def prepare(recipe: Recipe, overrides: Overrides = None) -> None:
     with Driver(settings) as driver:
         folder = driver.dataset().pack.folder
     print(f"Packed in {folder}")
+
+
+@app.command()
+def compare(runs: Annotated[list[str], typer.Argument(help="Run folders.")], as_json: AsJson = False) -> None:
+    """Put finished runs in one table, with mean and spread over those that differ only in their seed."""
+    from swacal_ray.commands.compare import compare
+
+    compare(runs, as_json)
 
 
 @app.command()

@@ -14,8 +14,10 @@ import psutil
 from PIL import Image
 
 from swacal_ray.config.load import load_settings
-from swacal_ray.data.dataset import assemble, read_manifest
+from swacal_ray.data.dataset import assemble
+from swacal_ray.data.layouts import read_manifest
 from swacal_ray.data.pack import Pack
+from swacal_ray.data.records import Codec
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.pipeline.conclusion import conclude
 from swacal_ray.pipeline.initial import make_initial, store_initial
@@ -60,9 +62,9 @@ def dataset_of(settings):
     """What `swacal prepare` does, without Ray."""
     cache = Folder.at(settings.cache)
     manifest = read_manifest(settings.data, cache)
-    pack = Pack.of(manifest, settings.data.size, cache)
+    pack = Pack.of(manifest, Codec(settings.data.size, settings.data.frames), cache)
     for rows in pack.missing_shards():
-        assert pack.write_shard(rows, manifest.root, [manifest.examples[row].id for row in rows]) == []
+        assert pack.write_shard(rows.start, manifest.root, [manifest.examples[row].source for row in rows]) == []
     return assemble(manifest, pack, settings.data)
 
 

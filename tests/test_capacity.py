@@ -15,9 +15,10 @@ HEAD = Nodes(cpus=0, gpus=0)
         ({}, [Nodes(64, 0)], Team(2, 8, False), 4),
         ({"workers": 1}, [Nodes(2, 0)], Team(1, 2, False), 1),
         ({"workers": 3}, [HEAD, Nodes(4, 0, count=2)], Team(3, 2, False), 1),
-        ({}, [Nodes(32, 4)], Team(4, 2, True), 1),
-        ({}, [Nodes(96, 8, count=8)], Team(8, 2, True), 8),  # a batch of 64 feeds no more
-        ({"workers": 1}, [HEAD, Nodes(96, 8, count=8)], Team(1, 2, True), 64),
+        ({}, [Nodes(32, 4)], Team(4, 2, True, decoders=6), 1),
+        ({}, [Nodes(96, 8, count=8)], Team(8, 2, True, decoders=8), 8),  # a batch of 64 feeds no more
+        ({"workers": 1}, [HEAD, Nodes(96, 8, count=8)], Team(1, 2, True, decoders=8), 64),
+        ({}, [Nodes(2, 1)], Team(1, 2, True, decoders=0), 1),
         ({"device": "cpu"}, [Nodes(8, 1)], Team(2, 4, False), 1),
     ],
 )
@@ -27,7 +28,7 @@ def test_the_team_is_sized_to_the_cluster(settings, nodes, team, copies):
 
 
 def test_an_idle_autoscaling_cluster_is_asked_for_one_node_of_gpus():
-    assert form_team(Cluster(), 256, [HEAD], [HEAD, Nodes(48, 4, count=16)]) == Team(4, 2, True)
+    assert form_team(Cluster(), 256, [HEAD], [HEAD, Nodes(48, 4, count=16)]) == Team(4, 2, True, decoders=8)
 
 
 @pytest.mark.parametrize(

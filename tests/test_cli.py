@@ -8,7 +8,7 @@ import pytest
     [
         (["train", "digits", "train.epoch=3"], "Did you mean train.epochs?"),
         (["train", "digit"], "neither a YAML file nor a shipped recipe"),
-        (["train", "images"], "Say where the images are"),
+        (["train", "images"], "Say where the data is"),
         (["train", "images", "data.path=nowhere"], "nowhere cannot be listed"),
         (["train", "digits", "storage=s3://me:hunter2@bucket/runs"], "storage=s3://***@bucket/runs"),
         (["ui"], "There are no runs"),

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from swacal_ray.data import images
-from swacal_ray.data.images import UnreadableImageError, decode
+from swacal_ray.data.images import UnreadableError, decode
 
 RED = (200, 30, 30)
 
@@ -56,11 +56,11 @@ def test_a_photo_is_turned_upright():
     ids=["empty", "html", "truncated", "float"],
 )
 def test_an_unreadable_image_says_why(data, reason):
-    with pytest.raises(UnreadableImageError, match=reason):
+    with pytest.raises(UnreadableError, match=reason):
         decode(data, 8)
 
 
 def test_a_huge_image_is_refused_before_it_is_decoded(monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
-    with pytest.raises(UnreadableImageError, match="64×64 is over the limit"):
+    with pytest.raises(UnreadableError, match="64×64 is over the limit"):
         decode(saved(Image.effect_noise((64, 64), 50))[:100], 8)

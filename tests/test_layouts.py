@@ -67,12 +67,12 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     ("paths", "message"),
     [
         ("notes.txt", "holds no images"),
-        ("1.png 2.png", "no labelled images"),
+        ("1.png 2.png", "no labelled examples"),
         ("wrapper/train/a/1.png wrapper/train/b/1.png", "only the class wrapper"),
         ("train/1.png test/2.png", "data.manifest"),
         ("val/a/1.png test/a/2.png", "no train/"),
         ("train/a/1.png train/b/1.png val/a/1.png valid/a/1.png", "both val and valid"),
-        ("train/a/1.png train/b/1.png test/c/1.png", "no training images: 'c' in test"),
+        ("train/a/1.png train/b/1.png test/c/1.png", "no training examples: 'c' in test"),
         ("a/1.png b/1.png b/2.HEIC", "not read: b/2.HEIC"),
     ],
 )

@@ -19,8 +19,9 @@ FRACTIONS = {"test": 0.2, "val": 0.1, "calib": 0.05}
 
 def cut(labels, groups=None, digests=None, seed=0):
     groups = groups or [""] * len(labels)
-    examples = [Example(str(row), "", label, group=groups[row]) for row, label in enumerate(labels)]
-    return cut_splits(examples, find_units(examples, digests or [e.id for e in examples]), FRACTIONS, seed)
+    examples = [Example(str(row), "", "", label, group=groups[row]) for row, label in enumerate(labels)]
+    units = find_units(examples, digests or [example.id for example in examples])
+    return [example.split for example in cut_splits(examples, units, FRACTIONS, seed)]
 
 
 def test_every_class_gives_its_share_and_a_rare_one_reaches_val_and_test():
@@ -48,7 +49,7 @@ def test_a_few_large_groups_still_give_every_split_one():
 
 
 def test_too_few_images_are_refused():
-    with pytest.raises(InputError, match="too few images or groups to cut a test split"):
+    with pytest.raises(InputError, match="too few examples or groups to cut a test split"):
         cut(["a", "b"])
 
 
@@ -71,10 +72,10 @@ def test_supplied_splits_are_kept_and_a_missing_class_shifts_no_label(tmp_path):
 
 
 def test_every_id_gets_its_own_pixels_across_shards(images, tmp_path, monkeypatch):
-    monkeypatch.setattr(packing, "_SHARD_IMAGES", 32)
+    monkeypatch.setattr(packing, "_SHARD_EXAMPLES", 32)
     dataset = dataset_of(tiny(images, tmp_path))
     assert len(dataset.pack.shards) == 5
-    for name, pixels in dataset.load_pixels().items():
+    for name, pixels in dataset.load_images().items():
         np.testing.assert_array_equal(pixels, [Image.open(images / file) for file in dataset.splits[name].ids])
 
 

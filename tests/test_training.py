@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from swacal_ray.training.augment import Augmentation
-from swacal_ray.training.batches import Batches, Examples
+from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Architecture
+from swacal_ray.training.examples import InMemory
 from swacal_ray.training.inference import evaluating
 from swacal_ray.training.models import build
 from swacal_ray.training.state import Optimization, TrainState, needs_sync_batchnorm
@@ -19,7 +20,7 @@ LABELS = torch.arange(23) % 3
 
 
 def steps(start, stop, size=5, rank=0, workers=1):
-    batches = Batches(Examples(PIXELS, torch.arange(23)), size, Augmentation(2, True), 0, World(rank, workers))
+    batches = Batches(InMemory(PIXELS, torch.arange(23)), size, Augmentation(2, True), 0, World(rank, workers))
     return list(batches.between(start, stop))
 
 

@@ -1,7 +1,7 @@
 """How many workers of what size a cluster can hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from swacal_ray.config.schema import Cluster, check_share
 from swacal_ray.errors import InputError
@@ -9,6 +9,7 @@ from swacal_ray.errors import InputError
 _CPU_WORKERS = 2
 _MOST_THREADS = 8  # more hardly speed up one worker, and are better spent on other trials
 _CPUS_PER_GPU = 2
+_MOST_DECODERS = 8
 _LEAST_SHARE = 8  # images for each worker, below which more workers are not added unasked
 
 
@@ -29,6 +30,8 @@ class Team:
     cpus: int
     """For each worker; also its number of threads."""
     gpu: bool
+    decoders: int = 0
+    """Further CPUs that may decode streamed data for each worker. With none, decoding shares the workers' own."""
 
     def __str__(self) -> str:
         return f"{self.workers} worker(s) with {'a GPU' if self.gpu else f'{self.cpus} CPU(s)'} each"
@@ -52,8 +55,15 @@ def form_team(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possib
     check_share(batch_size, workers)
     for cpus in range(_CPUS_PER_GPU if gpu else _MOST_THREADS, 0, -1):
         if (team := Team(workers, cpus, gpu)).copies(possible):
-            return team
+            return replace(team, decoders=_spare_cpus(team, possible)) if gpu else team
     remedy = "Lower cluster.workers, or add nodes." if room else "Add nodes, or change cluster.device."
     raise InputError(
         f"{workers} worker(s) need a {'GPU' if gpu else 'CPU'} each, but there can be only {room}. {remedy}"
     )
+
+
+def _spare_cpus(team: Team, nodes: Sequence[Nodes]) -> int:
+    """For each worker, even when trials have taken every GPU."""
+    workers = team.copies(nodes) * team.workers
+    spare = sum(kind.cpus * kind.count for kind in nodes) - workers * team.cpus
+    return min(spare // workers, _MOST_DECODERS)

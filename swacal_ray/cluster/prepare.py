@@ -1,4 +1,4 @@
-"""Packs images with Ray Data, a task for each shard. Shards that exist are kept, so an interrupted pack resumes."""
+"""Packs examples with Ray Data, a task for each shard. Shards that exist are kept, so an interrupted pack resumes."""
 
 import os
 from functools import partial
@@ -17,10 +17,10 @@ from swacal_ray.pipeline.events import Emit, Packed
 from swacal_ray.store.folder import Folder
 
 
-def pack_images(session: Session, manifest: Manifest, pack: Pack, emit: Emit) -> None:
+def pack_examples(session: Session, manifest: Manifest, pack: Pack, emit: Emit) -> None:
     silence("ray.data")
     missing = pack.missing_shards()
-    shards = [{"start": rows.start, "ids": [manifest.examples[row].id for row in rows]} for rows in missing]
+    shards = [{"start": rows.start, "sources": [manifest.examples[row].source for row in rows]} for rows in missing]
     placement: dict[str, Any] = {}
     if manifest.root.is_local and session.has_several_nodes() and is_on_own_disk(Path(manifest.root.url)):
         # Only this node has the files. It may be a head that offers no CPUs to Ray.
@@ -38,12 +38,14 @@ def pack_images(session: Session, manifest: Manifest, pack: Pack, emit: Emit) ->
             post(Packed(done, pack.count))
         return problems
 
-    if problems := session.watch(run, "a CPU to decode images", emit):
-        heading = f"{len(problems):,} image(s) in {manifest.root} cannot be read. Repair or remove them:"
+    if problems := session.watch(run, "a CPU to pack the data", emit):
+        heading = f"{len(problems):,} {pack.codec.noun}(s) in {manifest.root} cannot be read. Repair or remove them:"
         raise InputError("\n  ".join([heading, *sorted(problems)]))
 
 
 def _pack_shard(pack: Pack, root: Folder, shard: dict[str, Any]) -> dict[str, Any]:
-    ids = list(shard["ids"])
-    problems = pack.write_shard(range(shard["start"], shard["start"] + len(ids)), root, ids)
-    return {"count": len(ids), "problems": "\n".join(" ".join(problem.splitlines()) for problem in problems)}
+    problems = pack.write_shard(int(shard["start"]), root, list(shard["sources"]))
+    return {
+        "count": len(shard["sources"]),
+        "problems": "\n".join(" ".join(problem.splitlines()) for problem in problems),
+    }

@@ -1,10 +1,12 @@
 """The driver's connection to Ray, and its watch over work that runs there."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import ray
@@ -37,6 +39,7 @@ class _Mailbox:
 class Session:
     def __init__(self, settings: Cluster, address: str | None, emit: Emit) -> None:
         self.settings, self.is_private, self._emit = settings, address is None, emit
+        self._folder = Path.cwd()
         emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
         if address:
             connect.join(address)
@@ -91,6 +94,9 @@ class Session:
                 emit(event)
                 last_event, told = time.monotonic(), False
             if ended:
+                # A second node on this machine unpacks a job's folder over the first's, and MKL aborts a process
+                # whose working folder has been deleted.
+                os.chdir(self._folder)
                 return result.result()
             check()
             quiet, limit = time.monotonic() - last_event, self.settings.wait_minutes

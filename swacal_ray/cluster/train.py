@@ -19,6 +19,7 @@ from ray.train.v2._internal.callbacks.placement_group_callback import PlacementG
 
 from swacal_ray.cluster.capacity import Team
 from swacal_ray.cluster.connect import silence
+from swacal_ray.cluster.stream import RayStream
 from swacal_ray.config.schema import Tracking
 from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Emit, Notice
@@ -67,13 +68,20 @@ def _worker(plan: Plan, stages: Sequence[Stage], team: Team, post: Emit) -> Swac
     torch.backends.cudnn.benchmark = True
     device = get_device() if team.gpu else torch.device("cpu")
     world = World(context.get_world_rank(), context.get_world_size(), device)
+    stream = RayStream(team.decoders or team.cpus, cpus=min(team.decoders, 1))
     try:
-        work(plan, stages, world, post, context.get_local_world_size())
+        work(plan, stages, world, post, stream, _neighbours(team))
     except StorageError:
         raise  # may pass, and may have struck one worker alone
     except SwacalError as error:  # struck all workers alike, and would again: a restart is no use
         return error
     return None
+
+
+def _neighbours(team: Team) -> int:
+    """How many workers this node may hold, those of other trials included."""
+    (node,) = (node["Resources"] for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
+    return int(node["GPU"] if team.gpu else node["CPU"] // team.cpus)
 
 
 class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Self
 from swacal_ray.cluster.capacity import Team
 from swacal_ray.cluster.places import check_outlives_job, check_shared
 from swacal_ray.config.schema import Settings
-from swacal_ray.data.dataset import Dataset, assemble, read_manifest
+from swacal_ray.data.dataset import Dataset, assemble
+from swacal_ray.data.layouts import read_manifest
 from swacal_ray.data.pack import Pack
+from swacal_ray.data.records import Codec
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.redact import redact
@@ -68,14 +70,14 @@ class Driver(ExitStack):
 
     def dataset(self) -> Dataset:
         data, cache = self.settings.data, Folder.at(self.settings.cache)
-        self.display(Status("Listing the images"))
+        self.display(Status("Listing the data"))
         manifest = read_manifest(data, cache)
-        pack = Pack.of(manifest, data.size, cache)
+        pack = Pack.of(manifest, Codec(data.size, data.frames), cache)
         if pack.missing_shards():
-            from swacal_ray.cluster.prepare import pack_images
+            from swacal_ray.cluster.prepare import pack_examples
 
             check_writable(cache, "data.cache")
-            pack_images(self.session, manifest, pack, self.display)
+            pack_examples(self.session, manifest, pack, self.display)
         dataset = assemble(manifest, pack, data)
         for line in (f"Data: {dataset.describe()}", *dataset.notes):
             self.display(Notice(line))

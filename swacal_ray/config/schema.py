@@ -1,31 +1,29 @@
 """Every setting, with its type, limits and default. `docs/settings.md` explains them."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from swacal_ray.config.values import (
+    Auto,
+    Averaging,
+    Count,
+    Fraction,
+    Listed,
+    ListedOrRange,
+    Location,
+    NonNegative,
+    Positive,
+    Range,
+    Section,
+    Seed,
+    Shape,
+    Share,
+    folder_name,
+)
 from swacal_ray.errors import InputError
 
 DEFAULT_CYCLES = 4
-
-
-def _none_if_unset(value: Any) -> Any:
-    return None if value in ("auto", "null", "~", "") else value
-
-
-def _folder_name(name: str) -> str:
-    if name.startswith(".") or set(name) & set("/\\*?[]:"):
-        raise ValueError("a name is one folder under `storage`: no leading dot, and none of / \\ * ? [ ] :")
-    return name
-
-
-def _location(url: str) -> str:
-    scheme, _, rest = url.partition("://")
-    if rest and scheme not in ("s3", "file"):
-        raise ValueError("give a local path or an s3:// address")
-    if scheme == "s3" and ("@" in rest.split("/")[0] or ":" in rest.split("/")[0]):
-        raise ValueError("write s3://bucket/prefix; credentials and the endpoint come from the AWS_* variables")
-    return url
 
 
 def check_share(batch_size: int, workers: int) -> None:
@@ -36,35 +34,29 @@ def check_share(batch_size: int, workers: int) -> None:
         )
 
 
-Auto = BeforeValidator(_none_if_unset)
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
-Shape = Literal["cyclic", "constant"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
 class Data(Section):
     path: Annotated[Location | None, Auto] = None
     manifest: Annotated[Location | None, Auto] = None
     cache: Annotated[Location | None, Auto] = None
     size: Annotated[int, Field(ge=4, le=2048)] = 224
+    frames: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Auto] = None
+    stream: bool = False
     split_seed: Seed = 0
     val_fraction: Share = 0.1
     test_fraction: Share = 0.1
     calib_fraction: Fraction = 0.03
+    classes: Listed[str] = ()
+    class_count: Annotated[Annotated[int, Field(ge=2)] | None, Auto] = None
+    train_size: Annotated[Count | None, Auto] = None
+    val_size: Annotated[Count | None, Auto] = None
+    test_size: Annotated[Count | None, Auto] = None
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> Self:
         if self.val_fraction + self.test_fraction + self.calib_fraction >= 1:
             raise ValueError("val_fraction, test_fraction and calib_fraction leave nothing to train on")
+        if len(self.classes) == 1:
+            raise ValueError("`classes` takes two or more names; for a number of classes, set data.class_count")
         return self
 
 
@@ -80,7 +72,7 @@ class Model(Section):
 
     @property
     def from_library(self) -> bool:
-        return self.name != "small_cnn" and ":" not in self.name
+        return self.name not in ("small_cnn", "small_cnn3d") and ":" not in self.name
 
     @model_validator(mode="after")
     def _has_weights(self) -> Self:
@@ -109,38 +101,6 @@ class Swa(Section):
     cycle_epochs: Annotated[Positive | None, Auto] = None
     peak_lr: Annotated[Positive | None, Auto] = None
     floor_lr: Annotated[NonNegative | None, Auto] = None
-
-
-class Range(Section):
-    """Typed as `LOW..HIGH`, and sampled evenly on a logarithmic scale."""
-
-    low: Positive
-    high: Positive
-
-    @model_validator(mode="after")
-    def _rises(self) -> Self:
-        if self.low >= self.high:
-            raise ValueError("a range is LOW..HIGH, with the lower value first")
-        return self
-
-
-def _values(value: Any) -> Any:
-    """Reads `[1, 2]`, `1,2` or `1..2`."""
-    if not isinstance(value, str):
-        return value
-    if ".." in value:
-        return dict(zip(("low", "high"), value.split("..", 1), strict=True))
-    return [word.strip(" '\"") for word in value.strip("[]() ").split(",") if word.strip()]
-
-
-T = TypeVar("T")
-Listed = Annotated[tuple[T, ...], BeforeValidator(_values), AfterValidator(lambda values: tuple(dict.fromkeys(values)))]
-ListedOrRange = Annotated[
-    Annotated[Listed[T], Tag("list")] | Annotated[Range, Tag("range")],
-    Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "list"),
-    BeforeValidator(_values),
-]
-Averaging = Literal["swa", "ensemble_probs", "ensemble_logits"]
 
 
 class Sweep(Section):
@@ -186,8 +146,8 @@ class Tracking(Section):
 class Settings(Section):
     """`None` stands for `auto`: a value that follows from other settings (see `resolved`) or from the machine."""
 
-    recipe: Annotated[str, AfterValidator(_folder_name)] = "images"
-    name: Annotated[Annotated[str, Field(max_length=120), AfterValidator(_folder_name)] | None, Auto] = None
+    recipe: Annotated[str, AfterValidator(folder_name)] = "images"
+    name: Annotated[Annotated[str, Field(max_length=120), AfterValidator(folder_name)] | None, Auto] = None
     storage: Location = "runs"
     seed: Seed = 0
     data: Data = Data()

@@ -23,6 +23,7 @@ _STAGES: dict[str, StageName] = {
     "data.path": "none",  # where the files lie is not what they are: their content is fingerprinted instead
     "data.manifest": "none",
     "data.cache": "none",
+    "data.stream": "none",
     "augment": "trunk",
     "model": "trunk",
     "train": "trunk",

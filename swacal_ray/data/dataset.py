@@ -8,23 +8,22 @@ from numpy.typing import NDArray
 
 from swacal_ray.config.schema import Data
 from swacal_ray.config.stages import fingerprint
-from swacal_ray.data.digits import DIGITS, write_digits
-from swacal_ray.data.folders import read_folders
-from swacal_ray.data.labels import read_labels
-from swacal_ray.data.manifest import SPLITS, Manifest
-from swacal_ray.data.pack import Pack
+from swacal_ray.data.manifest import OPEN, SPLITS, Manifest
+from swacal_ray.data.pack import Pack, Spans
 from swacal_ray.data.splits import cut_splits, find_units
-from swacal_ray.errors import InputError, some
-from swacal_ray.store.folder import Folder
+from swacal_ray.data.subsets import thin
+from swacal_ray.errors import some
+
+UNKNOWN = -1
+"""The label of an example of the open set."""
 
 
 @dataclass(frozen=True)
 class Split:
-    rows: NDArray[np.int64]
-    """Positions in the pack, ascending."""
     ids: list[str]
     labels: NDArray[np.int64]
     units: NDArray[np.int64]
+    spans: Spans
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -35,7 +34,7 @@ class Dataset:
     pack: Pack
     classes: list[str]
     splits: dict[str, Split]
-    """`calib` is absent where it would be empty."""
+    """`calib` and `open` are absent where they would be empty."""
     fingerprint: str
     """Of content, labels and splits: copying or touching the files leaves it as it is."""
     notes: list[str]
@@ -44,49 +43,42 @@ class Dataset:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
         return f"{len(self.classes):,} classes; {sizes}"
 
-    def load_pixels(self) -> dict[str, NDArray[np.uint8]]:
-        """Each split's images as (n, size, size, 3)."""
-        size = self.pack.size
-        pixels = {name: np.empty((len(split), size, size, 3), np.uint8) for name, split in self.splits.items()}
-        for rows, shard in self.pack.read():
+    def load_images(self) -> dict[str, NDArray[np.uint8]]:
+        """Each split's pixels as (n, size, size, 3), reading every shard once."""
+        pixels = {name: np.empty((len(split), *self.pack.codec.shape), np.uint8) for name, split in self.splits.items()}
+        for first_row, shard in self.pack.read_images():
             for name, split in self.splits.items():
-                start, stop = np.searchsorted(split.rows, [rows.start, rows.stop])
-                pixels[name][start:stop] = shard[split.rows[start:stop] - rows.start]
+                start, stop = np.searchsorted(split.spans[:, 0], [first_row, first_row + 1])
+                pixels[name][start:stop] = shard[split.spans[start:stop, 1] // self.pack.example_bytes]
         return pixels
 
 
-def read_manifest(data: Data, cache: Folder) -> Manifest:
-    if data.path == DIGITS:
-        return read_folders(write_digits(cache / "digits"))
-    root = Folder.at(data.path) if data.path else None
-    if data.manifest:
-        return read_labels(data.manifest, root)
-    if root is None:
-        raise InputError("Say where the images are: data.path=FOLDER for class folders, or data.manifest=TABLE.")
-    if root.url.lower().endswith((".csv", ".tsv", ".parquet")):
-        raise InputError(f"data.path is a folder. Give a table as data.manifest={data.path}.")
-    return read_folders(root)
-
-
 def assemble(manifest: Manifest, pack: Pack, data: Data) -> Dataset:
-    examples, digests = manifest.examples, pack.digests()
+    examples, (digests, spans) = manifest.examples, pack.index()
     units = find_units(examples, digests)
+    if manifest.test_from_val:
+        examples = cut_splits(examples, units, {"test": 0.5}, data.split_seed, source="val")
     fractions = {"test": data.test_fraction, "val": data.val_fraction, "calib": data.calib_fraction}
-    assigned = cut_splits(examples, units, fractions, data.split_seed)
+    examples = cut_splits(examples, units, fractions, data.split_seed)
 
     index = {name: number for number, name in enumerate(manifest.classes)}
-    labels = np.array([index[example.label] for example in examples])
-    names = np.array(assigned)
-    splits = {
-        name: Split(rows, [examples[row].id for row in rows], labels[rows], units[rows])
-        for name in SPLITS
-        if len(rows := np.flatnonzero(names == name))
-    }
-    content = [example.id for example in examples], digests, labels.tolist(), units.tolist(), assigned
+    labels = np.array([index.get(example.label, UNKNOWN) for example in examples])
+    sizes = {"train": data.train_size, "val": data.val_size, "test": data.test_size}
+    splits, content = {}, []
+    for name in (*SPLITS, OPEN):
+        rows = [row for row, example in enumerate(examples) if example.split == name]
+        if rows := [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]:
+            splits[name] = Split([examples[row].id for row in rows], labels[rows], units[rows], spans[rows])
+            content += [
+                (name, examples[row].id, examples[row].label, examples[row].group, digests[row]) for row in rows
+            ]
+
     notes = [*manifest.notes, *_copies_across_splits(manifest, digests)]
-    for name in ("val", "test"):
-        if absent := [manifest.classes[label] for label in np.setdiff1d(labels, splits[name].labels)]:
-            notes.append(f"The {name} split has no images of {some(absent)}.")
+    for name in ("train", "val", "test"):
+        if absent := np.setdiff1d(range(len(index)), splits[name].labels).tolist():
+            notes.append(
+                f"The {name} split has no {pack.codec.noun}s of {some([manifest.classes[i] for i in absent])}."
+            )
     return Dataset(pack, manifest.classes, splits, fingerprint(manifest.classes, content), notes)
 
 

@@ -3,57 +3,60 @@
 import posixpath
 from collections import Counter
 
+from swacal_ray.data.clips import VIDEO_SUFFIXES
 from swacal_ray.data.images import FOREIGN_SUFFIXES, SUFFIXES
-from swacal_ray.data.listing import list_files
+from swacal_ray.data.listing import Stamps, find_clips, find_images, list_files
 from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
+from swacal_ray.data.records import suffix
 from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 
 
-def read_folders(root: Folder) -> Manifest:
+def read_folders(root: Folder, clips: bool = False) -> Manifest:
     files = list_files(root)
-    images = _images(root, files)
-    splits = _split_folders(root, images)
+    found = _examples(root, files, clips)
+    splits = _split_folders(root, list(found))
     examples, unlabelled = [], []
-    for path in images:
+    for path, stamp in sorted(found.items()):
         folders = path.split("/")[:-1]
         split = splits.get(folders.pop(0)) if splits and folders else "train"
         if split and folders:
-            examples.append(Example(path, files[path], folders[0], split))
+            examples.append(Example(path, path, stamp, folders[0], split))
         else:
             unlabelled.append(path)
 
     notes = []
     if unlabelled:
-        notes.append(f"Left out {len(unlabelled):,} image(s) in no class folder of a split: {some(unlabelled, 3)}.")
+        notes.append(f"Left out {len(unlabelled):,} example(s) in no class folder of a split: {some(unlabelled, 3)}.")
     # A README beside the class folders is no news, but files inside them that were not read are.
     depth = 2 if splits else 1
-    others = Counter(_suffix(path) or "no suffix" for path in files.keys() - images if path.count("/") >= depth)
+    unread = [
+        path for path in files.keys() - found if not (posixpath.dirname(path) in found and suffix(path) in SUFFIXES)
+    ]
+    others = Counter(suffix(path) or "no suffix" for path in unread if path.count("/") >= depth)
     if others:
-        kinds = [f"{suffix} ({count:,})" for suffix, count in sorted(others.items())]
-        notes.append(f"Left out files that are not images: {some(kinds)}.")
+        kinds = [f"{kind} ({count:,})" for kind, count in sorted(others.items())]
+        notes.append(f"Left out files that are not {'clips' if clips else 'images'}: {some(kinds)}.")
     return build_manifest(root, examples, notes)
 
 
-def _suffix(path: str) -> str:
-    return posixpath.splitext(path)[1].lower()
-
-
-def _images(root: Folder, files: dict[str, str]) -> list[str]:
-    if foreign := sorted(path for path in files if _suffix(path) in FOREIGN_SUFFIXES):
+def _examples(root: Folder, files: Stamps, clips: bool) -> Stamps:
+    if foreign := sorted(path for path in files if suffix(path) in FOREIGN_SUFFIXES):
         raise InputError(f"{root} holds images in a format that is not read: {some(foreign)}. Convert them to PNG.")
-    images = sorted(path for path in files if _suffix(path) in SUFFIXES)
-    if not images:
-        raise InputError(f"{root} holds no images ({' '.join(sorted(SUFFIXES))}).")
-    if garbled := [ascii(path) for path in images if path != path.encode(errors="replace").decode()]:
+    found = find_clips(files) if clips else find_images(files)
+    if not found:
+        wanted = f"folders of frames or videos ({' '.join(sorted(VIDEO_SUFFIXES))})" if clips else "images"
+        hint = " For its videos, use the `videos` recipe." if not clips and find_clips(files) else ""
+        raise InputError(f"{root} holds no {wanted}.{hint}")
+    if garbled := [ascii(path) for path in found if path != path.encode(errors="replace").decode()]:
         raise InputError(f"File names in {root} that are not UTF-8: {some(garbled)}. Rename them.")
-    return images
+    return found
 
 
-def _split_folders(root: Folder, images: list[str]) -> dict[str, str]:
+def _split_folders(root: Folder, paths: list[str]) -> dict[str, str]:
     """The split of each top folder, or nothing if the top folders are classes, as `bus/` and `train/` are."""
-    tops = {path.partition("/")[0] for path in images if "/" in path}
-    nested = {path.partition("/")[0] for path in images if path.count("/") > 1}
+    tops = {path.partition("/")[0] for path in paths if "/" in path}
+    nested = {path.partition("/")[0] for path in paths if path.count("/") > 1}
     splits = {top: SPLIT_NAMES[top.lower()] for top in sorted(tops) if top.lower() in SPLIT_NAMES}
     if not nested & splits.keys() and (len(splits) < 2 or len(splits) < len(tops)):
         return {}

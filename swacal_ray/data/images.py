@@ -18,8 +18,8 @@ MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
 
 
-class UnreadableImageError(ValueError):
-    pass
+class UnreadableError(ValueError):
+    """An image or a clip cannot be decoded. The message says why."""
 
 
 def decode(data: bytes, size: int) -> NDArray[np.uint8]:
@@ -29,12 +29,15 @@ def decode(data: bytes, size: int) -> NDArray[np.uint8]:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
             image.draft(None, (2 * size, 2 * size))  # a large JPEG decodes far faster at a fraction of its size
-            upright = ImageOps.exif_transpose(image)
-            return np.asarray(_rgb(upright).resize((size, size), Image.Resampling.BICUBIC))
+            return square(ImageOps.exif_transpose(image), size)
     except UnidentifiedImageError:
-        raise UnreadableImageError("not an image in a known format" if data else "the file is empty") from None
+        raise UnreadableError("not an image in a known format" if data else "the file is empty") from None
     except Exception as error:  # on damaged files Pillow's decoders raise almost anything
-        raise UnreadableImageError(str(error)) from None
+        raise UnreadableError(str(error)) from None
+
+
+def square(image: Image.Image, size: int) -> NDArray[np.uint8]:
+    return np.asarray(_rgb(image).resize((size, size), Image.Resampling.BICUBIC))
 
 
 def _rgb(image: Image.Image) -> Image.Image:

@@ -3,7 +3,7 @@
 import posixpath
 import unicodedata
 
-from swacal_ray.data.listing import stamp_files
+from swacal_ray.data.listing import stamp_all
 from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
 from swacal_ray.data.tables import Row, read_rows
 from swacal_ray.errors import InputError, some
@@ -14,26 +14,24 @@ def read_labels(table: str, root: Folder | None = None) -> Manifest:
     """Relative paths start at `root`, or else at the folder of the table."""
     root = root or Folder.holding(table)[0]
     rows = read_rows(table, required=["path", "label"], optional=["split", "group"])
-    for column in ("path", "label", "split"):
-        if blank := [place for place, row in rows if row.get(column) == ""]:
-            raise InputError(f"{table} has no {column} in {some(blank)}. Fill it in, or remove the row.")
+    check_filled(table, rows, "path", "label", "split")
     if odd := [f"{place} ({row['split']})" for place, row in rows if not _split(row)]:
         raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
     for column in ("label", "group"):
-        _check_spelling(table, rows, column)
+        check_spelling(table, rows, column)
 
     places: dict[str, str] = {}
     for place, row in rows:
         example_id = _example_id(root, row["path"])
         if places.setdefault(example_id, place) != place:
             raise InputError(f"{table} names {example_id} twice, in {places[example_id]} and {place}. Keep one.")
-    stamps = dict(zip(places, stamp_files(root, list(places)), strict=True))
+    stamps = dict(zip(places, stamp_all(root, list(places)), strict=True))
     if missing := [f"  {places[example_id]}: {example_id}" for example_id, stamp in stamps.items() if stamp is None]:
         advice = f"Relative paths start at {root}; data.path sets another folder."
         raise InputError("\n".join([f"{table} names {len(missing):,} file(s) that do not exist. {advice}", *missing]))
 
     examples = [
-        Example(example_id, stamp or "", row["label"], _split(row), row.get("group", ""))
+        Example(example_id, example_id, stamp or "", row["label"], _split(row), row.get("group", ""))
         for (example_id, stamp), (_, row) in zip(stamps.items(), rows, strict=True)
     ]
     return build_manifest(root, examples, notes=[])
@@ -49,7 +47,13 @@ def _example_id(root: Folder, path: str) -> str:
     return path.removeprefix(root.url + "/")
 
 
-def _check_spelling(table: str, rows: list[Row], column: str) -> None:
+def check_filled(table: str, rows: list[Row], *columns: str) -> None:
+    for column in columns:
+        if blank := [place for place, row in rows if row.get(column) == ""]:
+            raise InputError(f"{table} has no {column} in {some(blank)}. Fill it in, or remove the row.")
+
+
+def check_spelling(table: str, rows: list[Row], column: str) -> None:
     """Refuse `Cat` beside `cat`, or `1` beside `1.0`: only the user knows whether those are one thing or two."""
     first: dict[str, tuple[str, str]] = {}
     for place, row in rows:

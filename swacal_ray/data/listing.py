@@ -1,48 +1,76 @@
 """Lists files, each with a stamp that changes when the file does."""
 
 import os
+import posixpath
+import stat
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from swacal_ray.config.stages import fingerprint
+from swacal_ray.data import images
+from swacal_ray.data.clips import VIDEO_SUFFIXES
 from swacal_ray.data.manifest import locate
-from swacal_ray.errors import InputError
-from swacal_ray.store.folder import Folder, StorageError
+from swacal_ray.data.records import suffix
+from swacal_ray.store.folder import Folder
+
+Stamps = dict[str, str]
 
 
-def list_files(root: Folder) -> dict[str, str]:
-    """Stamps by path below `root`. Links are followed, and what operating systems hide is left out."""
-    try:
-        if root.is_local:
-            return dict(_walk(root.url, "", frozenset()))
-        found = root.impatient().request(lambda: root.fs.find(root.url, detail=True))
-    except (StorageError, OSError) as error:
-        raise InputError(f"data.path={root} cannot be listed: {error.__cause__ or error}") from None
+def list_files(root: Folder) -> Stamps:
+    """By path below `root`. Links are followed, and what operating systems hide is left out."""
+    if root.is_local:
+        return dict(_walk(root.url, "", frozenset()))
+    found = root.impatient().request(lambda: root.fs.find(root.url, detail=True))
     prefix = root.url.removeprefix("s3://") + "/"
     paths = {path.removeprefix(prefix): info for path, info in found.items() if not path.endswith("/")}
     return {path: _s3_stamp(info) for path, info in paths.items() if not any(map(_is_hidden, path.split("/")))}
 
 
-def stamp_files(root: Folder, ids: Sequence[str]) -> list[str | None]:
-    """The stamp of each named file, or None where there is no such file."""
+def list_folders(root: Folder) -> Stamps:
+    """The folders directly in `root`, without looking inside. S3 has no stamp for a folder."""
+    if not root.is_local or not root.has(""):
+        return dict.fromkeys(root.names(), "")
+    return {entry.name: str(entry.stat().st_mtime_ns) for entry in os.scandir(root.url) if entry.is_dir()}
 
-    def stamp(example_id: str) -> str | None:
-        folder, name = locate(root, example_id)
-        url = (folder / name).url
+
+def find_images(files: Stamps) -> Stamps:
+    return {path: stamp for path, stamp in files.items() if suffix(path) in images.SUFFIXES}
+
+
+def find_clips(files: Stamps) -> Stamps:
+    """Video files, and folders of images. Pictures that lie beside videos are thumbnails, not frames."""
+    videos = {path: stamp for path, stamp in files.items() if suffix(path) in VIDEO_SUFFIXES}
+    frames = defaultdict(list)
+    for path, stamp in sorted(find_images(files).items()):
+        frames[posixpath.dirname(path)].append((path, stamp))
+    parents = {posixpath.dirname(path) for path in [*videos, *frames] if path}
+    return videos | {folder: fingerprint(stamps) for folder, stamps in frames.items() if folder not in parents}
+
+
+def stamp_all(root: Folder, sources: Sequence[str]) -> list[str | None]:
+    """The stamp of each named file or folder of frames, or None where there is none."""
+
+    def stamp(source: str) -> str | None:
+        folder, name = locate(root, source)
+        target = folder / name
         try:
             if folder.is_local:
-                return _local_stamp(Path(url).stat())
-            return _s3_stamp(folder.impatient().request(lambda: folder.fs.info(url)))
-        except (FileNotFoundError, NotADirectoryError):
+                status = Path(target.url).stat()
+                file = None if stat.S_ISDIR(status.st_mode) else _local_stamp(status)
+            else:
+                info = folder.impatient().request(lambda: folder.fs.info(target.url))
+                file = None if info["type"] == "directory" else _s3_stamp(info)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
-        except (StorageError, OSError, ValueError) as error:
-            raise InputError(f"{url} cannot be read: {error.__cause__ or error}") from None
+        return file or fingerprint(list_files(target))
 
     if root.is_local:
-        return list(map(stamp, ids))
+        return list(map(stamp, sources))
     with ThreadPoolExecutor(32) as threads:
-        return list(threads.map(stamp, ids))
+        return list(threads.map(stamp, sources))
 
 
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, str]]:

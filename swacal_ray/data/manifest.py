@@ -10,6 +10,9 @@ from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 
 SPLITS = ("train", "val", "calib", "test")
+OPEN = "open"
+"""The split of examples whose classes the model never sees."""
+
 SPLIT_NAMES = {
     "train": "train",
     "training": "train",
@@ -25,7 +28,8 @@ SPLIT_NAMES = {
 
 class Example(NamedTuple):
     id: str
-    """The file's path below the data folder."""
+    source: str
+    """Its file or its folder of frames, below the data folder. That is also its id, except in Jester."""
     stamp: str
     """Changes when the file does: its size with its time or ETag."""
     label: str
@@ -41,13 +45,15 @@ class Manifest:
     classes: list[str]
     notes: list[str]
     """What the user should know about how the files were read."""
+    test_from_val: bool = False
+    """Whether the test split is to be cut from the validation data, not from the training data."""
 
 
-def locate(root: Folder, example_id: str) -> tuple[Folder, str]:
+def locate(root: Folder, source: str) -> tuple[Folder, str]:
     """The folder and name by which an example is read. A table may name files outside the data folder."""
-    if example_id.startswith(("/", "s3://")):
-        return Folder.holding(example_id)
-    return root, example_id
+    if source.startswith(("/", "s3://")):
+        return Folder.holding(source)
+    return root, source
 
 
 def build_manifest(root: Folder, examples: Sequence[Example], notes: list[str]) -> Manifest:
@@ -56,13 +62,13 @@ def build_manifest(root: Folder, examples: Sequence[Example], notes: list[str]) 
     classes = sorted({example.label for example in examples if example.split == "train"})
     if len(classes) < 2:
         raise InputError(
-            f"The training data in {root} has {'only the class ' + classes[0] if classes else 'no labelled images'}; "
+            f"The training data in {root} has {'only the class ' + classes[0] if classes else 'no labelled examples'}; "
             "a classifier needs at least two classes. data.path is the folder that holds one folder for each "
             "class, or train/, val/ and test/ folders that do."
         )
     known = set(classes)
     if strangers := sorted({f"{e.label!r} in {e.split}" for e in examples if e.label not in known}):
-        raise InputError(f"Classes with no training images: {some(strangers)}. Classes are matched by name.")
+        raise InputError(f"Classes with no training examples: {some(strangers)}. Classes are matched by name.")
     _check_groups(examples)
     return Manifest(root, examples, classes, notes)
 

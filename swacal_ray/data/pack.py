@@ -1,6 +1,10 @@
-"""Decoded images in Parquet shards, cached under a fingerprint of the listing."""
+"""Records in shards, cached under a fingerprint of the listing.
 
-import hashlib
+A shard is its records end to end, with a Parquet index. Any record can thus be read by itself, from a disk or with a
+ranged request to S3, so streamed data is shuffled exactly as data in memory is.
+"""
+
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,78 +14,87 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from swacal_ray.config.stages import fingerprint
-from swacal_ray.data.images import UnreadableImageError, decode
+from swacal_ray.data.images import UnreadableError
 from swacal_ray.data.manifest import Manifest, locate
+from swacal_ray.data.records import Codec
 from swacal_ray.store.folder import FORMAT, Folder, StorageError
 
-_SHARD_BYTES = 64 * 2**20
-_SHARD_IMAGES = 4096
+_SHARD_BYTES = 64 * 2**20  # of decoded examples
+_SHARD_EXAMPLES = 4096
+
+Spans = NDArray[np.int64]
+"""(n, 3): for each record its shard's first row, and the byte where it starts and ends there."""
 
 
 @dataclass(frozen=True)
 class Pack:
-    """The images of a manifest, in its order. Labels and splits are no part of it, so changing them repacks nothing."""
+    """The examples of a manifest, in its order. Labels and splits are no part of it, so new ones repack nothing."""
 
     folder: Folder
     count: int
-    size: int
+    codec: Codec
 
     @classmethod
-    def of(cls, manifest: Manifest, size: int, cache: Folder) -> "Pack":
-        listing = [(example.id, example.stamp) for example in manifest.examples]
-        return cls(cache / fingerprint(FORMAT, manifest.root.url, listing, size), len(listing), size)
+    def of(cls, manifest: Manifest, codec: Codec, cache: Folder) -> "Pack":
+        listing = [(example.source, example.stamp) for example in manifest.examples]
+        return cls(cache / fingerprint(FORMAT, manifest.root.url, listing, codec.shape), len(listing), codec)
 
     @property
-    def image_bytes(self) -> int:
-        return self.size * self.size * 3
+    def example_bytes(self) -> int:
+        """Once decoded."""
+        return math.prod(self.codec.shape)
 
     @property
     def shards(self) -> list[range]:
         """The rows of each shard."""
-        length = max(1, min(_SHARD_IMAGES, _SHARD_BYTES // self.image_bytes))
+        length = max(1, min(_SHARD_EXAMPLES, _SHARD_BYTES // self.example_bytes))
         return [range(start, min(start + length, self.count)) for start in range(0, self.count, length)]
 
     def missing_shards(self) -> list[range]:
         stored = set(self.folder.names())
-        return [rows for rows in self.shards if not {_pixels_file(rows), _digests_file(rows)} <= stored]
+        return [rows for rows in self.shards if not {_records_file(rows.start), _index_file(rows.start)} <= stored]
 
-    def write_shard(self, rows: range, root: Folder, ids: list[str]) -> list[str]:
-        """Decode and store one shard. If any of its files cannot be read, store nothing and say why, for each."""
+    def write_shard(self, first_row: int, root: Folder, sources: list[str]) -> list[str]:
+        """Decode and store one shard. If any of its examples cannot be read, store nothing and say why, for each."""
 
-        def load(example_id: str) -> tuple[str, bytes] | str:
-            folder, name = locate(root, example_id)
+        def load(source: str) -> tuple[str, bytes] | str:
             try:
-                data = folder.read(name)
-                return hashlib.sha256(data).hexdigest()[:32], decode(data, self.size).tobytes()
-            except (UnreadableImageError, OSError, StorageError) as error:
-                return f"{example_id}: {error.__cause__ or error}"
+                return self.codec.encode(*locate(root, source))
+            except (UnreadableError, OSError, StorageError) as error:
+                return f"{source}: {error.__cause__ or error}"
 
         with ThreadPoolExecutor(1 if root.is_local else 16) as threads:
-            results = list(threads.map(load, ids))
-        if problems := [result for result in results if isinstance(result, str)]:
-            return problems
-        digests, pixels = zip(*results, strict=True)
-        self.folder.write_table(_pixels_file(rows), pa.table({"pixels": pa.array(pixels, pa.large_binary())}))
-        self.folder.write_table(_digests_file(rows), pa.table({"digest": digests}))
-        return []
+            results = list(threads.map(load, sources))
+        loaded = [result for result in results if not isinstance(result, str)]
+        if len(loaded) == len(results):
+            digests, records = zip(*loaded, strict=True)
+            ends = np.cumsum(list(map(len, records)))
+            index = {"digest": digests, "shard": [first_row] * len(ends), "start": np.r_[0, ends[:-1]], "end": ends}
+            self.folder.write(_records_file(first_row), b"".join(records))
+            self.folder.write_table(_index_file(first_row), pa.table(index))
+        return [result for result in results if isinstance(result, str)]
 
-    def digests(self) -> list[str]:
-        """A hash of each file's content."""
+    def index(self) -> tuple[list[str], Spans]:
+        """A hash of each example's content, and where its record lies."""
         with ThreadPoolExecutor(16) as threads:
-            tables = threads.map(lambda rows: self.folder.read_table(_digests_file(rows)), self.shards)
-            return pa.concat_tables(tables)["digest"].to_pylist()
+            table = pa.concat_tables(threads.map(lambda r: self.folder.read_table(_index_file(r.start)), self.shards))
+        return table["digest"].to_pylist(), np.column_stack([table[name] for name in ("shard", "start", "end")])
 
-    def read(self) -> Iterator[tuple[range, NDArray[np.uint8]]]:
-        """Each shard's rows, and their pixels as (n, size, size, 3)."""
+    def read(self, spans: Spans, phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
+        """Those examples, decoded."""
+        names = [_records_file(shard) for shard in spans[:, 0]]
+        return self.codec.decode(self.folder.read_ranges(names, spans[:, 1].tolist(), spans[:, 2].tolist()), phases)
+
+    def read_images(self) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        """For a pack of images, each shard's first row and all its pixels."""
         for rows in self.shards:
-            column = self.folder.read_table(_pixels_file(rows))["pixels"].combine_chunks()
-            pixels = np.frombuffer(column.buffers()[2], np.uint8, len(rows) * self.image_bytes)
-            yield rows, pixels.reshape(len(rows), self.size, self.size, 3)
+            data = self.folder.read(_records_file(rows.start))
+            yield rows.start, np.frombuffer(data, np.uint8).reshape(len(rows), *self.codec.shape)
 
 
-def _pixels_file(rows: range) -> str:
-    return f"pixels-{rows.start:09d}.parquet"
+def _records_file(first_row: int) -> str:
+    return f"records-{first_row:09d}.bin"
 
 
-def _digests_file(rows: range) -> str:
-    return f"digests-{rows.start:09d}.parquet"
+def _index_file(first_row: int) -> str:
+    return f"index-{first_row:09d}.parquet"

@@ -13,6 +13,11 @@ from swacal_ray.data.manifest import Example
 from swacal_ray.errors import InputError
 
 
+def lot(seed: int, name: str) -> bytes:
+    """A seeded place in line. Unlike a shuffle, it leaves the others' order alone when a few files are added."""
+    return hashlib.sha256(f"{seed}:{name}".encode()).digest()
+
+
 def find_units(examples: Sequence[Example], digests: Sequence[str]) -> NDArray[np.int64]:
     """A number for each example, shared by those that are not independent: one group, or identical files."""
     first: dict[tuple[str, str], int] = {}
@@ -27,18 +32,21 @@ def find_units(examples: Sequence[Example], digests: Sequence[str]) -> NDArray[n
 
 
 def cut_splits(
-    examples: Sequence[Example], units: NDArray[np.int64], fractions: Mapping[str, float], seed: int
-) -> list[str]:
-    """Each example's split, after every split in `fractions` that has no examples took its share of `train`."""
+    examples: Sequence[Example],
+    units: NDArray[np.int64],
+    fractions: Mapping[str, float],
+    seed: int,
+    source: str = "train",
+) -> list[Example]:
+    """The examples, after every split in `fractions` that had none has taken its share of `source`."""
     splits = [example.split for example in examples]
     members = defaultdict(list)
     for row, example in enumerate(examples):
-        if example.split == "train":
+        if example.split == source:
             members[units[row]].append(row)
-    # Ordered by a hash and not shuffled, so that adding a few files moves few of the others.
-    pool = sorted(members.values(), key=lambda rows: hashlib.sha256(f"{seed}:{examples[rows[0]].id}".encode()).digest())
+    pool = sorted(members.values(), key=lambda rows: lot(seed, examples[rows[0]].id))
     free = {rows[0]: Counter(examples[row].label for row in rows) for rows in pool}
-    total = Counter(example.label for example in examples if example.split == "train")
+    total = Counter(example.label for example in examples if example.split == source)
     left = total.copy()
 
     for split, fraction in fractions.items():
@@ -49,14 +57,14 @@ def cut_splits(
         taken = _take(free, wanted, left, total, required)
         if required and not taken:
             raise InputError(
-                f"There are too few images or groups to cut a {split} split and still train on every class. "
+                f"There are too few examples or groups to cut a {split} split and still train on every class. "
                 f"Add more, or supply a {split} split."
             )
         for first in taken:
             del free[first]
             for row in members[units[first]]:
                 splits[row] = split
-    return splits
+    return [example._replace(split=split) for example, split in zip(examples, splits, strict=True)]
 
 
 def _take(

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,14 +10,25 @@ import pyarrow.parquet as pq
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import Folder, StorageError
 
+DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
 _TITLE_LINES = 20  # how far down the header may stand
 
 Row = tuple[str, dict[str, str]]
 """Where a row stands, such as `line 7`, and its cells by column name."""
 
 
-def read_rows(location: str, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
-    """The rows that are not blank, with the named columns only. Case and padding of names do not matter."""
+def read_rows(
+    location: str,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+    if_no_header: Sequence[str] = (),
+) -> list[Row]:
+    """The rows that are not blank, with the named columns only. Case and padding of names do not matter.
+
+    `if_no_header` names the columns of a CSV file that starts with its data.
+    """
+    aliases = aliases or {}
     folder, name = Folder.holding(location)
     try:
         data = folder.impatient().read(name)
@@ -26,9 +37,11 @@ def read_rows(location: str, required: Sequence[str], optional: Sequence[str] = 
     if name.lower().endswith((".parquet", ".pq")):
         records = _parquet(location, data, [*required, *optional])
     else:
-        records = _csv(location, data, required)
+        records = _csv(
+            location, data, [{name, *(a for a in aliases if aliases[a] == name)} for name in required], if_no_header
+        )
 
-    header = _names(next(records)[1])
+    header = [aliases.get(name, name) for name in _names(next(records)[1])]
     if missing := [column for column in required if column not in header]:
         raise InputError(f"{location} has no column {' or '.join(missing)}. Its columns: {', '.join(header)}.")
     columns = {column: header.index(column) for column in [*required, *optional] if column in header}
@@ -51,13 +64,24 @@ def _names(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
 
-def _csv(location: str, data: bytes, required: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+def _csv(
+    location: str, data: bytes, required: list[set[str]], if_no_header: Sequence[str]
+) -> Iterator[tuple[str, list[str]]]:
     try:
         lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f'{location} line {line} is not UTF-8 text. Save the file as "CSV UTF-8".') from None
-    start, delimiter = _find_header(location, lines, required)
+    if found := find_header(lines, required):
+        start, delimiter = found
+    elif if_no_header and (text := "".join(lines[:_TITLE_LINES]).strip()):
+        start, delimiter = 0, next((delimiter for delimiter in DELIMITERS if delimiter in text), ";")
+        yield "header", list(if_no_header)
+    else:
+        begins = f"It begins: {lines[0].strip()[:100]!r}" if lines else "It is empty."
+        raise InputError(
+            f"{location} needs a header line with the columns {' and '.join(map(min, required))}. {begins}"
+        )
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
@@ -66,14 +90,14 @@ def _csv(location: str, data: bytes, required: Sequence[str]) -> Iterator[tuple[
         raise InputError(f"{location} line {start + reader.line_num}: {error}. Check its quotes.") from None
 
 
-def _find_header(location: str, lines: list[str], required: Sequence[str]) -> tuple[int, str]:
-    """The line that names the required columns, and the separator that it uses."""
+def find_header(lines: Sequence[str], required: Sequence[set[str]]) -> tuple[int, str] | None:
+    """The line that has one name from each set, and the separator that it uses."""
     for number, line in enumerate(lines[:_TITLE_LINES]):
-        for delimiter in ",;\t|":
-            if set(required) <= {name.strip('"') for name in _names(line.split(delimiter))}:
+        for delimiter in sorted(DELIMITERS, key=lambda delimiter: delimiter not in line):
+            names = {name.strip('" ') for name in _names(line.split(delimiter))}
+            if all(names & choices for choices in required):
                 return number, delimiter
-    found = f"It begins: {lines[0].strip()[:100]!r}" if lines else "It is empty."
-    raise InputError(f"{location} needs a header line with the columns {' and '.join(required)}. {found}")
+    return None
 
 
 def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tuple[str, list[str]]]:

@@ -17,8 +17,9 @@ from swacal_ray.pipeline.plan import Plan, Stage
 from swacal_ray.store.folder import Folder, Json
 from swacal_ray.store.stage import AVERAGED, EVALUATION, FINAL, step_file
 from swacal_ray.store.tensors import read_tensors, write_tensors
-from swacal_ray.training.batches import Batches, Examples
+from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Classifier
+from swacal_ray.training.examples import Examples
 from swacal_ray.training.inference import evaluating, outputs
 from swacal_ray.training.models import active_dropouts
 

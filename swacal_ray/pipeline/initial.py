@@ -14,8 +14,10 @@ def make_initial(plan: Plan) -> tuple[Architecture, Weights] | None:
     """Build the model, which also checks it, unless the run has it already. Nothing is stored yet."""
     if plan.trunk.files.home.has(ARCHITECTURE):
         return None
-    settings = plan.settings
-    architecture = describe(settings.model.name, len(plan.dataset.classes), settings.data.size, settings.model.dropout)
+    settings, data = plan.settings, plan.settings.data
+    architecture = describe(
+        settings.model.name, len(plan.dataset.classes), data.size, settings.model.dropout, data.frames
+    )
     return architecture, initial_weights(architecture, settings.pretrained, settings.seed)
 
 

@@ -57,7 +57,7 @@ class Display:
             case Status(text):
                 self._show(text, "", None)
             case Packed(done, total):
-                self._show("Packing images", f"{done:,} of {total:,}", done / total)
+                self._show("Packing", f"{done:,} of {total:,}", done / total)
             case Stepped():
                 self._step(event)
 

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -89,6 +89,21 @@ class Folder:
     def read(self, name: str) -> bytes:
         path = (self / name).url
         return self.request(lambda: self.fs.cat_file(path))
+
+    def read_all(self, names: list[str]) -> dict[str, bytes]:
+        return dict(zip(names, self.read_ranges(names, [0] * len(names), [None] * len(names)), strict=True))
+
+    def read_ranges(self, names: list[str], starts: Sequence[int], ends: Sequence[int | None]) -> list[bytes]:
+        """A stretch of each file. S3 is asked for all of them at once."""
+        paths = [(self / name).url for name in names]
+
+        def read() -> list[bytes]:
+            parts = self.fs.cat_ranges(paths, starts, ends, on_error="return")
+            if error := next((part for part in parts if isinstance(part, Exception)), None):
+                raise error
+            return parts
+
+        return self.request(read)
 
     def write(self, name: str, data: bytes) -> None:
         """Create or replace a file. A reader sees the old content or the new, never a part."""

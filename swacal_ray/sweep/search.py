@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from swacal_ray.config.load import changed
-from swacal_ray.config.schema import Range, Settings
+from swacal_ray.config.schema import Settings
 from swacal_ray.config.stages import fingerprint
+from swacal_ray.config.values import Range
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import Folder
 

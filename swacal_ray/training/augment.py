@@ -20,15 +20,17 @@ class Augmentation:
         return np.column_stack([moves, generator.integers(0, 1 + self.flip, size=count)])
 
     def apply(self, pixels: Tensor, draws: Tensor) -> Tensor:
-        """Move (n, height, width, 3) pixels as `draws` says, in a single gather."""
+        """Move images (n, height, width, 3) or clips (n, frames, height, width, 3). A clip's frames all move alike."""
         if not self.shift and not self.flip:
             return pixels
-        count, height, width, _ = pixels.shape
+        count, (height, width) = len(pixels), pixels.shape[-3:-1]
         down, right, flipped = draws[:, :, None].unbind(1)
         rows = _mirror(torch.arange(height, device=pixels.device) - down, height)
         columns = _mirror(torch.arange(width, device=pixels.device) - right, width)
         columns = torch.where(flipped.bool(), width - 1 - columns, columns)
-        return pixels[torch.arange(count, device=pixels.device)[:, None, None], rows[:, :, None], columns[:, None, :]]
+        frames = pixels.reshape(count, -1, height * width, 3)
+        sources = (rows[:, :, None] * width + columns[:, None, :]).reshape(count, 1, -1, 1)
+        return frames.gather(2, sources.expand_as(frames)).reshape(pixels.shape)
 
 
 def _mirror(index: Tensor, length: int) -> Tensor:

@@ -17,8 +17,15 @@ class Architecture:
     classes: int
     size: int
     dropout: float = 0
+    frames: int | None = None
+    """None for images."""
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+
+    def blank(self, count: int) -> Tensor:
+        """A batch of black examples."""
+        frames = [self.frames] if self.frames else []
+        return torch.zeros(count, *frames, self.size, self.size, 3, dtype=torch.uint8)
 
 
 class Classifier(nn.Module):
@@ -31,11 +38,11 @@ class Classifier(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(architecture.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(architecture.std), persistent=False)
         for module in network.modules():
-            if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)
+            if isinstance(module, nn.Conv2d | nn.Conv3d):
+                module.to(memory_format=torch.channels_last if module.weight.ndim == 4 else torch.channels_last_3d)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(n, height, width, 3) bytes to (n, classes). Moving the last axis gives channels-last for free."""
+        """(n, [frames,] height, width, 3) bytes to (n, classes). Moving the last axis gives channels-last for free."""
         return self.network(((pixels - self.mean) / self.std).movedim(-1, 1))
 
     def weights(self) -> dict[str, Tensor]:

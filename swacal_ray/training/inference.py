@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from swacal_ray.training.batches import Examples
+from swacal_ray.training.examples import Examples
 from swacal_ray.training.world import World
 
 
@@ -27,9 +27,11 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 def outputs(forward: Callable[[Tensor], Tensor], examples: Examples, batch_size: int, world: World) -> Tensor:
     """`forward` on all examples, as (n, ...) on every worker. Each worker computes its own rows and adds zeros."""
-    parts = [(rows, forward(pixels)) for rows, pixels in examples.in_order(batch_size, world)]
-    shape, dtype = world.on_first(lambda: (parts[0][1].shape[1:], parts[0][1].dtype))  # others may have no rows
-    result = torch.zeros(len(examples), *shape, dtype=dtype, device=world.device)
-    for rows, part in parts:
-        result[rows] = part
+    count = len(examples.labels)
+    rows = world.take_turns(count, batch_size)
+    parts = [forward(pixels) for pixels in examples.read(rows, batch_size)]
+    shape, dtype = world.on_first(lambda: (parts[0].shape[1:], parts[0].dtype))  # others may have no rows
+    result = torch.zeros(count, *shape, dtype=dtype, device=world.device)
+    if parts:
+        result[torch.from_numpy(rows)] = torch.cat(parts)
     return world.sum(result)

@@ -5,7 +5,8 @@ from typing import Protocol
 import torch.nn.functional as F
 
 from swacal_ray.errors import DivergedError
-from swacal_ray.training.batches import Batches, Examples
+from swacal_ray.training.batches import Batches
+from swacal_ray.training.examples import Examples
 from swacal_ray.training.inference import evaluating, outputs
 from swacal_ray.training.schedule import Cycles, Schedule
 from swacal_ray.training.state import TrainState

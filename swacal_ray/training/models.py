@@ -14,21 +14,26 @@ from torch import nn
 
 from swacal_ray.errors import InputError
 from swacal_ray.training.classifier import Architecture, Classifier, DropoutLinear
-from swacal_ray.training.small_cnn import small_cnn
+from swacal_ray.training.small_cnn import small_cnn, small_cnn3d
 
+_OURS = {"small_cnn": small_cnn, "small_cnn3d": small_cnn3d}
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 
 
-def describe(name: str, classes: int, size: int, dropout: float) -> Architecture:
+def describe(name: str, classes: int, size: int, dropout: float, frames: int | None = None) -> Architecture:
     """The architecture that `name` stands for. A bare name is looked up in timm, then in torchvision."""
-    architecture = Architecture(name, classes, size, dropout)
-    if name == "small_cnn" or ":" in name:
+    architecture = Architecture(name, classes, size, dropout, frames)
+    if name in _OURS or ":" in name:
         return architecture
     import timm
     import torchvision
 
     library, _, model = name.rpartition("/")
     in_torchvision = torchvision.models.list_models(torchvision.models)
+    for_clips = torchvision.models.list_models(torchvision.models.video)
+    if library in ("", "torchvision") and model in for_clips:
+        inputs = torchvision.models.get_model_weights(model).DEFAULT.transforms()
+        return replace(architecture, name=f"torchvision/{model}", mean=tuple(inputs.mean), std=tuple(inputs.std))
     if library in ("", "timm") and timm.is_model(model):
         try:
             config = timm.get_pretrained_cfg(model)
@@ -40,15 +45,17 @@ def describe(name: str, classes: int, size: int, dropout: float) -> Architecture
         if model in ("googlenet", "inception_v3"):  # their weights expect inputs from -1 to 1
             architecture = replace(architecture, mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
         return replace(architecture, name=f"torchvision/{model}")
-    nearest = difflib.get_close_matches(model, ["small_cnn", *timm.list_models(), *in_torchvision], n=1, cutoff=0)
+    nearest = difflib.get_close_matches(
+        model, [*_OURS, *timm.list_models(), *in_torchvision, *for_clips], n=1, cutoff=0
+    )
     raise InputError(f"model.name={name} is not a timm or torchvision model. Did you mean {nearest[0]}?")
 
 
 def build(architecture: Architecture) -> Classifier:
     """A classifier with fresh weights, drawn from PyTorch's global generator."""
     library, _, model = architecture.name.partition("/")
-    if architecture.name == "small_cnn":
-        network = small_cnn(architecture.classes, architecture.dropout)
+    if architecture.name in _OURS:
+        network = _OURS[architecture.name](architecture.classes, architecture.dropout)
     elif ":" in architecture.name:
         network = _users_network(architecture)
     else:
@@ -62,9 +69,10 @@ def check_output(classifier: Classifier, architecture: Architecture) -> None:
     size, expected = architecture.size, (2, architecture.classes)
     try:
         with torch.no_grad():
-            output = classifier.eval()(torch.zeros(2, size, size, 3, dtype=torch.uint8))
+            output = classifier.eval()(architecture.blank(2))
     except (RuntimeError, AssertionError, ValueError) as error:
-        raise InputError(f"model.name={architecture.name} fails on images of data.size={size}: {error}") from None
+        inputs = f"clips of data.frames={architecture.frames} and" if architecture.frames else "images of"
+        raise InputError(f"model.name={architecture.name} fails on {inputs} data.size={size}: {error}") from None
     if not isinstance(output, torch.Tensor) or output.shape != expected:
         found = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
         raise InputError(f"model.name={architecture.name} must give logits of shape {expected}, not {found}.")

@@ -1,8 +1,10 @@
-"""A five-layer network for small images that trains in minutes on a laptop."""
+"""Small networks for images and for clips, which train in minutes on a laptop."""
 
 from torch import nn
 
 from swacal_ray.training.classifier import DropoutLinear
+
+Triple = tuple[int, int, int]
 
 
 def small_cnn(classes: int, dropout: float) -> nn.Module:
@@ -15,6 +17,26 @@ def small_cnn(classes: int, dropout: float) -> nn.Module:
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
         DropoutLinear(128, classes, dropout),
+    )
+
+
+def small_cnn3d(classes: int, dropout: float) -> nn.Module:
+    return nn.Sequential(
+        _block3d(3, 16, kernel=(1, 4, 4), stride=(1, 2, 2)),
+        _block3d(16, 32, stride=(1, 2, 2)),
+        _block3d(32, 64, stride=(2, 2, 2)),
+        _block3d(64, 64),
+        _block3d(64, 128, stride=(2, 2, 2)),
+        nn.AdaptiveAvgPool3d(1),
+        nn.Flatten(),
+        DropoutLinear(128, classes, dropout),
+    )
+
+
+def _block3d(inputs: int, outputs: int, kernel: Triple = (3, 3, 3), stride: Triple = (1, 1, 1)) -> nn.Module:
+    padding = (kernel[0] // 2, 1, 1)
+    return nn.Sequential(
+        nn.Conv3d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm3d(outputs), nn.ReLU(inplace=True)
     )
 
 

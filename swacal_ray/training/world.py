@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
+from numpy.typing import NDArray
 
 from swacal_ray.errors import SwacalError
 
@@ -25,6 +27,10 @@ class World:
     def share(self, count: int) -> slice:
         """This worker's part of `count` things. Parts differ by one at most, and nothing is dropped or padded."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def take_turns(self, count: int, size: int) -> NDArray[np.int64]:
+        """This worker's rows, if `count` are dealt out in batches of `size`: the same batches however many deal."""
+        return np.flatnonzero(np.arange(count) // size % self.size == self.rank)
 
     def sum(self, tensor: torch.Tensor) -> torch.Tensor:
         """Add `tensor` up over the workers, in place."""

@@ -19,6 +19,8 @@ def test_an_empty_cluster_grows_for_a_job_but_not_past_its_limits(site, run, com
     config = {
         "cluster_name": "test",
         "max_workers": 8,
+        "idle_timeout_minutes": 5,
+        "upscaling_speed": 1.0,
         "provider": {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True},
         "available_node_types": kinds,
         "head_node_type": "ray.head.default",

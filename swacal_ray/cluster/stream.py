@@ -1,0 +1,56 @@
+"""Streams a worker's batches through Ray Data, whose tasks read and decode them ahead of the step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import ray.data
+from numpy.typing import NDArray
+
+from swacal_ray.data.pack import Pack, Spans
+from swacal_ray.data.records import MIDDLE
+from swacal_ray.training.examples import Phases
+
+_BLOCK_BYTES = 16 * 2**20  # of pixels for each task: enough that Ray's overhead for a task hardly counts
+
+
+@dataclass(frozen=True)
+class RayStream:
+    tasks: int
+    """How many decode for this worker at once. Twice as many blocks may wait, which bounds the memory."""
+    cpus: int
+    """For each task. 0 where the workers hold every CPU, and a task that asked for one would wait for ever."""
+
+    def __call__(self, pack: Pack, spans: Spans, size: int, phases: Phases) -> Iterator[NDArray[np.uint8]]:
+        length = size * max(_BLOCK_BYTES // (size * pack.example_bytes), 1)
+        phases = np.full(len(spans), MIDDLE) if phases is None else phases
+        plan = pa.table({"shard": spans[:, 0], "start": spans[:, 1], "end": spans[:, 2], "phase": phases})
+        blocks = ray.data.from_arrow(
+            [plan.take(np.arange(i, min(i + length, len(plan)))) for i in range(0, len(plan), length)]
+        )
+
+        context = blocks.context
+        context.execution_options.preserve_order = True
+        context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+            object_store_memory=2 * self.tasks * length * pack.example_bytes
+        )
+        context.enable_progress_bars = False
+        pool = ray.data.TaskPoolStrategy(size=self.tasks)
+        decoded = blocks.map_batches(
+            partial(_decode, pack, size), batch_size=None, batch_format="pyarrow", compute=pool, num_cpus=self.cpus
+        )
+        for block in decoded.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=1):
+            for chunk in block["pixels"]:
+                yield np.frombuffer(chunk.as_buffer(), np.uint8).reshape(-1, *pack.codec.shape).copy()
+
+
+def _decode(pack: Pack, size: int, plan: pa.Table) -> Any:
+    """A row of raw bytes for each batch."""
+    spans = np.column_stack([plan[name] for name in ("shard", "start", "end")])
+    pixels = pack.read(spans, plan["phase"].to_numpy())
+    offsets = np.r_[0 : len(pixels) : size, len(pixels)] * pack.example_bytes
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(pixels.reshape(-1))]
+    return pa.table({"pixels": pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)})

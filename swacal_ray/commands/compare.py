@@ -1,0 +1,75 @@
+"""`swacal compare`: several runs in one table. Runs that differ only in their seed are pooled."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+
+from swacal_ray.errors import InputError
+from swacal_ray.reporting.terminal import console, table
+from swacal_ray.store.folder import Folder, Json
+from swacal_ray.store.run import REPORT, RunFolder
+
+_COLUMNS = {"accuracy": "accuracy %", "confidence": "conf. %", "nll": "NLL", "ece": "ECE %"}
+_COLUMNS |= {"rmsce": "RMSCE %", "mce": "MCE %"}
+
+
+def compare(runs: Sequence[str], as_json: bool) -> None:
+    groups = pool(runs)
+    if as_json:
+        print(json.dumps(groups))
+        return
+    output, rows = console(), table("Test split", *_COLUMNS.values())
+    for group in groups:
+        if len(groups) > 1:
+            rows.add_section()
+        rows.add_row(f"{group['title']}", style="bold")
+        for name, figures in group["methods"].items():
+            rows.add_row(f"  {name}", *(_cell(metric, figures[metric]) for metric in _COLUMNS))
+    output.print(rows)
+    output.print("± is the standard deviation over seeds. `selected` is the method that each run chose for itself.")
+    for group in groups:
+        output.print(
+            f"{group['title']}: {' '.join(f'{k}={v}' for k, v in group['differs'].items()) or 'all runs'}",
+            soft_wrap=True,
+        )
+
+
+def pool(runs: Sequence[str]) -> list[Json]:
+    groups: dict[str, dict[int, Json]] = defaultdict(dict)
+    for folder in dict.fromkeys(map(Folder.at, runs)):
+        if not folder.impatient().has(REPORT):
+            raise InputError(f"{folder} is not a finished run: it has no {REPORT}.")
+        report = folder.read_json(REPORT)
+        settings = {"data": RunFolder(folder).config()["run"]["identity"]["data"]} | report["settings"]
+        seed = settings.pop("seed")
+        if (twin := groups[json.dumps(settings)].setdefault(seed, report)) is not report:
+            raise InputError(f"{twin['name']} and {folder} have the same settings and seed. Leave one out.")
+    everyone = [json.loads(key) for key in groups]
+    return [_group(settings, everyone, seeds) for settings, seeds in zip(everyone, groups.values(), strict=True)]
+
+
+def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Json:
+    results = [r["methods"] | {"selected": r["methods"][r["selected"]]} for r in reports.values()]
+    methods = {
+        name: {metric: _spread([result[name]["test"][metric] for result in results]) for metric in _COLUMNS}
+        for name in results[0]
+        if all(name in result for result in results)
+    }
+    first = next(iter(reports.values()))["name"]
+    return {
+        "title": first if len(reports) == 1 else f"{first} +{len(reports) - 1} seed(s)",
+        "runs": [report["name"] for report in reports.values()],
+        "seeds": list(reports),
+        "differs": {key: value for key, value in settings.items() if any(o.get(key) != value for o in everyone)},
+        "methods": methods,
+    }
+
+
+def _spread(values: list[float]) -> Json:
+    return {"mean": statistics.fmean(values), "sd": statistics.stdev(values) if len(values) > 1 else None}
+
+
+def _cell(metric: str, figure: Json) -> str:
+    scale, digits = (1, 3) if metric == "nll" else (100, 1)
+    return " ± ".join(f"{scale * value:.{digits}f}" for value in figure.values() if value is not None)

@@ -1,0 +1,74 @@
+"""The kinds of value that settings take, and how each is read from text."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+
+
+def _none_if_unset(value: Any) -> Any:
+    return None if value in ("auto", "null", "~", "") else value
+
+
+def folder_name(name: str) -> str:
+    if name.startswith(".") or set(name) & set("/\\*?[]:"):
+        raise ValueError("a name is one folder under `storage`: no leading dot, and none of / \\ * ? [ ] :")
+    return name
+
+
+def _location(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    if rest and scheme not in ("s3", "file"):
+        raise ValueError("give a local path or an s3:// address")
+    if scheme == "s3" and ("@" in rest.split("/")[0] or ":" in rest.split("/")[0]):
+        raise ValueError("write s3://bucket/prefix; credentials and the endpoint come from the AWS_* variables")
+    return url
+
+
+Auto = BeforeValidator(_none_if_unset)
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
+Shape = Literal["cyclic", "constant"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Range(Section):
+    """Typed as `LOW..HIGH`, and sampled evenly on a logarithmic scale."""
+
+    low: Positive
+    high: Positive
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("a range is LOW..HIGH, with the lower value first")
+        return self
+
+
+def _values(value: Any) -> Any:
+    """Reads `[1, 2]` or `1,2`."""
+    if not isinstance(value, str):
+        return value
+    return [word.strip(" '\"") for word in value.strip("[]() ").split(",") if word.strip()]
+
+
+def _range(value: Any) -> Any:
+    low, dots, high = value.partition("..") if isinstance(value, str) else ("", "", "")
+    return {"low": low, "high": high} if dots else value
+
+
+T = TypeVar("T")
+Listed = Annotated[tuple[T, ...], BeforeValidator(_values), AfterValidator(lambda values: tuple(dict.fromkeys(values)))]
+ListedOrRange = Annotated[
+    Annotated[Listed[T], Tag("list")] | Annotated[Range, Tag("range")],
+    Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "list"),
+    BeforeValidator(_range),
+]
+Averaging = Literal["swa", "ensemble_probs", "ensemble_logits"]

@@ -1,0 +1,99 @@
+"""Clips as they are packed: a bounded number of JPEG frames, already at the size that the network sees.
+
+Packing pays once for video decoding and resizing. Training then decodes only the few small frames that it samples.
+"""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL import Image
+
+from swacal_ray.data.images import MAX_PIXELS, UnreadableError, decode, square
+
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".avi", ".webm", ".mov", ".mkv"})
+MAX_FRAMES = 100_000
+KEPT_PER_SAMPLED = 4
+"""A long clip is thinned evenly to this many times the sampled frames, which leaves room for jitter."""
+
+_QUALITY = 95
+_CONTAINERS = "mov,avi,matroska"  # FFmpeg also knows playlists, which would make it open other files and hosts
+
+Frame = NDArray[np.uint8]
+
+
+def spread(length: int, count: int, phase: float = 0.5) -> NDArray[np.int64]:
+    """One position from each of `count` equal stretches of a clip, `phase` of the way in. A short clip repeats some."""
+    return np.minimum(((np.arange(count) + phase) * length / count).astype(np.int64), length - 1)
+
+
+def kept(length: int, frames: int) -> NDArray[np.int64]:
+    if not 0 < length <= MAX_FRAMES:
+        raise UnreadableError(f"it has {length:,} frames, and a clip may have from 1 to {MAX_FRAMES:,}")
+    return spread(length, min(length, KEPT_PER_SAMPLED * frames))
+
+
+def in_numeric_order(names: Sequence[str]) -> list[str]:
+    """`2.jpg` comes before `10.jpg`, with or without leading zeros or gaps."""
+    return sorted(names, key=lambda name: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", name.lower())])
+
+
+def pack_frames(files: dict[str, bytes], size: int) -> bytes:
+    """From image files by name, in their order."""
+
+    def frames() -> Iterator[Frame]:
+        for name, data in files.items():
+            try:
+                yield decode(data, size)
+            except UnreadableError as error:
+                raise UnreadableError(f"{name}: {error}") from None
+
+    return _record(frames())
+
+
+def pack_video(data: bytes, size: int, frames: int) -> bytes:
+    import av
+
+    try:
+        with av.open(io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}) as video:
+            if not video.streams.video:
+                raise UnreadableError("it holds no video")
+            stream = video.streams.video[0]
+            if stream.width * stream.height > MAX_PIXELS:
+                raise UnreadableError(f"{stream.width}×{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
+            # Counted, since many files state no length or a wrong one.
+            packets = [packet for packet in video.demux(stream) if packet.size]
+            if len(packets) < stream.frames - 1 and not video.format.name.startswith(
+                "avi"
+            ):  # AVI counts dropped frames
+                raise UnreadableError(f"it is cut off after {len(packets):,} of {stream.frames:,} frames")
+            wanted = set(kept(sum(not packet.is_discard for packet in packets), frames).tolist())
+            pictures = (picture for packet in [*packets, None] for picture in stream.decode(packet))
+            upright: Iterator[Image.Image] = (
+                picture.to_image().rotate(picture.rotation, expand=True)
+                for number, picture in enumerate(pictures)
+                if number in wanted
+            )
+            return _record(square(picture, size) for picture in upright)
+    except av.FFmpegError as error:
+        raise UnreadableError(f"not a video that can be decoded ({error.strerror})") from None
+
+
+def sample_frames(record: bytes, phase: float, out: NDArray[np.uint8]) -> None:
+    """Decode frames from across the whole clip into `out`, which is (frames, size, size, 3)."""
+    length = int.from_bytes(record[:4], "little")
+    bounds = np.frombuffer(record, "<u4", length + 1, offset=4)
+    for frame, position in zip(out, spread(length, len(out), phase), strict=True):
+        simplejpeg.decode_jpeg(memoryview(record)[bounds[position] : bounds[position + 1]], buffer=frame)
+
+
+def _record(frames: Iterator[Frame]) -> bytes:
+    """The number of frames, where each starts and the last ends, and then the JPEGs."""
+    jpegs = [simplejpeg.encode_jpeg(frame, _QUALITY) for frame in frames]
+    if not jpegs:
+        raise UnreadableError("none of its frames could be decoded")
+    bounds = np.cumsum([4 * (len(jpegs) + 2), *map(len, jpegs)])
+    return np.array([len(jpegs), *bounds], "<u4").tobytes() + b"".join(jpegs)

@@ -1,0 +1,59 @@
+"""An example between its files and the network. Training, evaluation and prediction all go this way."""
+
+import hashlib
+import posixpath
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swacal_ray.data import clips, images
+from swacal_ray.store.folder import Folder
+
+MIDDLE = 0.5
+"""The phase at which frames are sampled for evaluation."""
+
+
+@dataclass(frozen=True)
+class Codec:
+    size: int
+    frames: int | None = None
+    """None for images."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.frames, self.size, self.size, 3) if self.frames else (self.size, self.size, 3)
+
+    @property
+    def noun(self) -> str:
+        return "clip" if self.frames else "image"
+
+    def encode(self, folder: Folder, name: str) -> tuple[str, bytes]:
+        """A hash of the example's content, and its record. An image's record is its raw pixels."""
+        if self.frames and suffix(name) not in clips.VIDEO_SUFFIXES:
+            source = folder / name
+            names = clips.in_numeric_order([name for name in source.names() if suffix(name) in images.SUFFIXES])
+            files = source.read_all([names[position] for position in clips.kept(len(names), self.frames)])
+            return _digest(b"".join(files.values())), clips.pack_frames(files, self.size)
+        data = folder.read(name)
+        if self.frames:
+            return _digest(data), clips.pack_video(data, self.size, self.frames)
+        return _digest(data), images.decode(data, self.size).tobytes()
+
+    def decode(self, records: list[bytes], phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
+        """(records, *shape). `phases` shifts where each clip's frames are taken."""
+        pixels = np.empty((len(records), *self.shape), np.uint8)
+        for number, (record, out) in enumerate(zip(records, pixels, strict=True)):
+            if self.frames:
+                clips.sample_frames(record, MIDDLE if phases is None else phases[number], out)
+            else:
+                out[:] = np.frombuffer(record, np.uint8).reshape(self.shape)
+        return pixels
+
+
+def suffix(path: str) -> str:
+    return posixpath.splitext(path)[1].lower()
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,51 @@
+"""A split's pixels, held in memory or streamed. Both give the same batches, so where they come from changes nothing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Rows = NDArray[np.int64]
+Phases = NDArray[np.float64] | None
+"""For each row, from 0 to 1: where in each stretch of a clip its frame is taken. None for the middle."""
+
+
+class Examples(Protocol):
+    @property
+    def labels(self) -> Tensor:
+        """(n,), on the training device."""
+
+    def read(self, rows: Rows, size: int, phases: Phases = None) -> Iterator[Tensor]:
+        """Those rows' pixels on the training device, `size` at a time."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    pixels: Tensor
+    """(n, height, width, 3) bytes: on the training device where they fit, else in host memory."""
+    labels: Tensor
+
+    def read(self, rows: Rows, size: int, phases: Phases = None) -> Iterator[Tensor]:
+        index = torch.from_numpy(rows).to(self.pixels.device)
+        for start in range(0, len(rows), size):
+            yield _onto(self.labels.device, self.pixels.index_select(0, index[start : start + size]))
+
+
+@dataclass(frozen=True)
+class Streamed:
+    fetch: Callable[[Rows, int, Phases], Iterator[NDArray[np.uint8]]]
+    """Like `read`, but gives arrays that are the caller's to keep."""
+    labels: Tensor
+
+    def read(self, rows: Rows, size: int, phases: Phases = None) -> Iterator[Tensor]:
+        for pixels in self.fetch(rows, size, phases) if len(rows) else ():
+            yield _onto(self.labels.device, torch.from_numpy(pixels))
+
+
+def _onto(device: torch.device, pixels: Tensor) -> Tensor:
+    """From pinned memory a copy does not wait for the steps that the device is still working on."""
+    return pixels if pixels.device == device else pixels.pin_memory().to(device, non_blocking=True)

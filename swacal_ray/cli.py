@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -19,10 +19,23 @@ app = typer.Typer(
 )
 
 Recipe = Annotated[str, typer.Argument(help=f"A YAML file, or one of: {', '.join(shipped_recipes())}.")]
+Run = Annotated[str, typer.Argument(help="A run folder, or its model/ folder.")]
+Method = Annotated[str | None, typer.Option(help="Another method of the run than the selected one.")]
+MaxError = Annotated[float | None, typer.Option(help="Answer only where errors stay under this rate, such as 0.02.")]
+Coverage = Annotated[float | None, typer.Option(help="Add sets that hold the truth this often, such as 0.9.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.path=photos.")
 ]
+
+
+def _ending(*suffixes: str) -> Callable[[str | None], str | None]:
+    def check(file: str | None) -> str | None:
+        if file and not file.lower().endswith(suffixes):
+            raise typer.BadParameter(f"the name must end in {' or '.join(suffixes)}")
+        return file
+
+    return check
 
 
 @app.command()
@@ -60,6 +73,51 @@ def compare(runs: Annotated[list[str], typer.Argument(help="Run folders.")], as_
     from swacal_ray.commands.compare import compare
 
     compare(runs, as_json)
+
+
+@app.command()
+def predict(
+    run: Run,
+    input: Annotated[str, typer.Argument(help="A file, a folder or an s3:// prefix.")],
+    out: Annotated[str, typer.Option(help="A .parquet or .csv file.", callback=_ending(".parquet", ".csv"))],
+    method: Method = None,
+    max_error: MaxError = None,
+    coverage: Coverage = None,
+    ray: Annotated[bool | None, typer.Option(help="Use Ray Data. Unless told, only for many files.")] = None,
+) -> None:
+    """Predict with calibrated confidence: a row for each image or clip."""
+    from swacal_ray.commands.predict import load, predict
+
+    predict(load(run, method, max_error, coverage, out), input, out, ray)
+
+
+@app.command()
+def export(
+    run: Run,
+    out: Annotated[
+        str, typer.Option(help="An .onnx file, or .pt2 for torch.export.", callback=_ending(".onnx", ".pt2"))
+    ],
+    method: Method = None,
+) -> None:
+    """Write the model as one file, with its calibration inside and a free batch size."""
+    from swacal_ray.commands.predict import export_to, load
+
+    export_to(load(run, method, None, None, out), out)
+
+
+@app.command()
+def score(
+    file: Annotated[str, typer.Argument(help="Predictions as CSV, Parquet or NPZ.")],
+    bins: Annotated[int, typer.Option(min=1, max=1000, help="Bins of confidence.")] = 15,
+    as_json: AsJson = False,
+    plot: Annotated[
+        str | None, typer.Option(help="Draw the diagram: .png or .svg.", callback=_ending(".png", ".svg"))
+    ] = None,
+) -> None:
+    """Measure the accuracy and calibration of any model's predictions."""
+    from swacal_ray.commands.score import score_file
+
+    score_file(file, bins, as_json, plot)
 
 
 @app.command()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import nn
 
-from swacal_ray.training.small_cnn import small_cnn
+from swacal_ray.training.small_cnn import small_cnn, small_cnn3d
 
 
 def plain(classes):
@@ -26,7 +26,14 @@ _steps = itertools.count()
 
 def gated(classes):
     """`small_cnn`, which a test can hold still at an exact step. See `services.Gate`."""
-    network = small_cnn(classes, dropout=0.2)
+    return _gated(small_cnn(classes, dropout=0.2))
+
+
+def gated_3d(classes):
+    return _gated(small_cnn3d(classes, dropout=0.2))
+
+
+def _gated(network):
     network.register_forward_pre_hook(_wait_at_gate)
     return network
 

@@ -169,3 +169,27 @@ class Commands:
         assert process.wait() == code, process.output()
         assert "Traceback" not in process.output(), process.output()
         return process.output()
+
+
+def moving_dot(direction, length, seed, width=24):
+    """Frames of a bright square that crosses to the `left` or the `right`: only their order tells which."""
+    frames = np.random.default_rng(seed).integers(40, size=(length, 16, width, 3), dtype=np.uint8)
+    for frame, x in zip(frames, np.linspace(0, width - 6, length).astype(int), strict=True):
+        frame[4:12, x : x + 6] = 255
+    return frames if direction == "right" else frames[::-1]
+
+
+def save_frames(folder, frames, name="{:05d}.jpg"):
+    folder.mkdir(parents=True)
+    for number, frame in enumerate(frames, start=1):
+        Image.fromarray(frame).save(folder / name.format(number), quality=95)
+
+
+def make_clips(root, count=20):
+    for direction in ("left", "right"):
+        for number in range(count):
+            save_frames(root / direction / str(number), moving_dot(direction, 3 + number % 7, number, 23 + number % 3))
+    return root
+
+
+TINY_CLIPS = ["model.name=small_cnn3d", "data.size=16", "data.frames=4", "augment.flip=false", "train.batch_size=5"]

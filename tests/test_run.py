@@ -11,12 +11,12 @@ from safetensors.torch import load_file
 
 from support import CLASSES, assert_same_predictions, make_images, plan_here, predictions, run_here, tiny
 from swacal_ray.config.load import load_settings
+from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.errors import DivergedError, InputError, SwacalError
 from swacal_ray.methods.selection import candidates, select
 from swacal_ray.pipeline.events import Notice, Status, Stepped
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.worker import work
-from swacal_ray.predictor import Predictor
 from swacal_ray.training.world import World
 
 METHODS = ["sgd", "mc_dropout", "swa", "ensemble_probs", "ensemble_logits"]
@@ -100,7 +100,8 @@ def test_a_moved_model_gives_the_stored_predictions(finished, images, tmp_path, 
     stored = predictions(plan.run.root, f"{method}.test")
     model = shutil.move(plan.run.model.url, tmp_path / "moved")
     shutil.rmtree(plan.run.root.url)
-    probabilities = Predictor(model).probabilities([images / name for name in stored.ids])
+    predictor = Predictor.load(model)
+    probabilities = predictor.probabilities(predictor.preprocess([images / name for name in stored.ids]))
     np.testing.assert_allclose(probabilities, np.exp(stored.log_probs), atol=1e-5)
 
 

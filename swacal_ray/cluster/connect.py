@@ -21,6 +21,7 @@ _ENVIRONMENT = {
 }
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
+_PRIVATE["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"
 
 
 def join(address: str) -> None:

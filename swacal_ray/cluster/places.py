@@ -15,10 +15,14 @@ _SERVER = f"tracking.uri=http://… (an MLflow server), an absolute {SQLITE}/…
 
 
 def check_outlives_job(settings: Settings) -> None:
+    for place in _written_places(settings):
+        check_not_in_job_folder(*place)
+
+
+def check_not_in_job_folder(what: str, path: Path, remedy: str) -> None:
     """A submitted job works in a copy of its folder, under `runtime_resources`, which Ray deletes."""
-    for what, path, remedy in _written_places(settings):
-        if "runtime_resources" in path.parts:
-            raise InputError(f"{what} would lie in the job's working folder, which Ray deletes ({path}). Use {remedy}.")
+    if "runtime_resources" in path.parts:
+        raise InputError(f"{what} would lie in the job's working folder, which Ray deletes ({path}). Use {remedy}.")
 
 
 def check_shared(settings: Settings) -> None:

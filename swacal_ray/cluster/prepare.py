@@ -2,18 +2,16 @@
 
 import os
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ray.data
 
 from swacal_ray.cluster.connect import silence
-from swacal_ray.cluster.places import is_on_own_disk
 from swacal_ray.cluster.session import Session
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Pack
 from swacal_ray.errors import InputError
-from swacal_ray.pipeline.events import Emit, Packed
+from swacal_ray.pipeline.events import Counted, Emit
 from swacal_ray.store.folder import Folder
 
 
@@ -22,20 +20,18 @@ def pack_examples(session: Session, manifest: Manifest, pack: Pack, emit: Emit) 
     missing = pack.missing_shards()
     shards = [{"start": rows.start, "sources": [manifest.examples[row].source for row in rows]} for rows in missing]
     placement: dict[str, Any] = {}
-    if manifest.root.is_local and session.has_several_nodes() and is_on_own_disk(Path(manifest.root.url)):
-        # Only this node has the files. It may be a head that offers no CPUs to Ray.
-        pool = ray.data.TaskPoolStrategy(size=os.cpu_count())
-        placement = {"label_selector": session.here, "num_cpus": 0, "compute": pool}
+    if pinned := session.only_here(manifest.root):
+        placement = pinned | {"compute": ray.data.TaskPoolStrategy(size=os.cpu_count())}
     post = session.post
 
     def run() -> list[str]:
         done, problems = pack.count - sum(map(len, missing)), []
-        post(Packed(done, pack.count))
+        post(Counted("Packing", done, pack.count))
         tasks = ray.data.from_items(shards, override_num_blocks=len(shards))
         for result in tasks.map(partial(_pack_shard, pack, manifest.root), **placement).iter_rows():
             done += result["count"]
             problems += result["problems"].splitlines()
-            post(Packed(done, pack.count))
+            post(Counted("Packing", done, pack.count))
         return problems
 
     if problems := session.watch(run, "a CPU to pack the data", emit):

@@ -1,5 +1,6 @@
 """The driver's connection to Ray, and its watch over work that runs there."""
 
+import itertools
 import os
 import threading
 import time
@@ -14,9 +15,12 @@ import ray
 from swacal_ray.cluster import connect
 from swacal_ray.cluster.autoscaler import growth_limits
 from swacal_ray.cluster.capacity import Nodes, Team, form_team
+from swacal_ray.cluster.groups import Groups
+from swacal_ray.cluster.places import is_on_own_disk
 from swacal_ray.config.schema import Cluster
 from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
+from swacal_ray.store.folder import Folder
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.3
@@ -46,8 +50,8 @@ class Session:
         else:
             connect.start_private(settings.workers or 1)
         # On the driver's node, which is the one node whose loss ends the job anyway.
-        self.here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-        self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self.here).remote()
+        self._here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self._here).remote()
 
     def close(self) -> None:
         """Ray ends every actor and placement group of a driver that leaves."""
@@ -70,6 +74,11 @@ class Session:
     def has_several_nodes(self) -> bool:
         return sum(kind.count for kind in self.possible_nodes()) > 1
 
+    def only_here(self, files: Folder) -> dict[str, Any]:
+        """If no other node can read `files`, the options that keep a task on this one, even on a head without CPUs."""
+        is_own = files.is_local and self.has_several_nodes() and is_on_own_disk(Path(files.url))
+        return {"label_selector": self._here, "num_cpus": 0} if is_own else {}
+
     @cached_property
     def _growth(self) -> list[Nodes]:
         if self.is_private:
@@ -87,20 +96,21 @@ class Session:
         """
         result: Future[T] = Future()
         threading.Thread(target=_settle, args=(result, work), daemon=True).start()
-        last_event, told = time.monotonic(), False
-        while True:
+        groups, last_event, told = Groups(), time.monotonic(), False
+        for turn in itertools.count():
             ended = bool(wait([result], _POLL_SECONDS).done)
             for event in ray.get(self._mailbox.take.remote()):
                 emit(event)
                 last_event, told = time.monotonic(), False
             if ended:
-                # A second node on this machine unpacks a job's folder over the first's, and MKL aborts a process
-                # whose working folder has been deleted.
-                os.chdir(self._folder)
-                return result.result()
+                break
             check()
+            if turn % 10 == 0:
+                groups.free_abandoned()
             quiet, limit = time.monotonic() - last_event, self.settings.wait_minutes
-            if quiet > min(_QUIET_SECONDS, 30 * limit) and self._is_waiting():
+            if quiet > min(_QUIET_SECONDS, 30 * limit) and (
+                groups.any_waiting() or not ray.cluster_resources().get("CPU")
+            ):
                 if quiet > 60 * limit:
                     raise SwacalError(
                         f"Gave up after waiting {limit:g} minute(s) for {needs}. Nothing is lost: run the command "
@@ -109,11 +119,10 @@ class Session:
                 if not told:
                     emit(Notice(f"Waiting for {needs}, for {limit:g} minute(s) at most."))
                     told = True
-
-    def _is_waiting(self) -> bool:
-        job = ray.get_runtime_context().get_job_id()
-        states = [group["state"] for key, group in ray.util.placement_group_table().items() if key.endswith(job)]
-        return bool({"PENDING", "RESCHEDULING"} & set(states)) or not ray.cluster_resources().get("CPU")
+        # A second node on this machine unpacks a job's folder over the first's, and MKL aborts a process whose
+        # working folder has been deleted.
+        os.chdir(self._folder)
+        return result.result()
 
 
 def _settle(result: Future[T], work: Callable[[], T]) -> None:

@@ -34,7 +34,7 @@ def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post
     retries = plan.settings.cluster.retries
     plan = without_secrets(plan)
     with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:
-        trainer = (_PrivateTrainer if one_machine else TorchTrainer)(
+        trainer = _Trainer(
             lambda: _worker(plan, stages, team, post),
             torch_config=_OneMachine(folder=scratch) if one_machine else TorchConfig(),
             scaling_config=ray.train.ScalingConfig(
@@ -94,8 +94,11 @@ class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]
         self._post(Notice(f"Worker {rank} failed: {lines[-1].strip()[:200]}"))
 
 
-class _PrivateTrainer(TorchTrainer):  # type: ignore[misc]
-    """Without the placement group cleaner, which would wait in vain for the API server that a private Ray lacks."""
+class _Trainer(TorchTrainer):  # type: ignore[misc]
+    """Without Ray's placement group cleaner, whose job `cluster/groups.py` does.
+
+    That one needs the API server, which a private Ray lacks, and its process outlives a killed driver for good.
+    """
 
     def _create_default_callbacks(self) -> list[object]:
         return [c for c in super()._create_default_callbacks() if not isinstance(c, PlacementGroupCleanerCallback)]

@@ -130,6 +130,11 @@ class Eval(Section):
     max_forward_passes: Count = 1
 
 
+class Decide(Section):
+    max_error: Annotated[Share | None, Auto] = None
+    coverage: Annotated[Share | None, Auto] = None
+
+
 class Cluster(Section):
     address: Annotated[str | None, Auto] = None
     workers: Annotated[Count | None, Auto] = None
@@ -157,6 +162,7 @@ class Settings(Section):
     swa: Swa = Swa()
     sweep: Sweep = Sweep()
     eval: Eval = Eval()
+    decide: Decide = Decide()
     cluster: Cluster = Cluster()
     tracking: Tracking = Tracking()
 

@@ -33,6 +33,7 @@ _STAGES: dict[str, StageName] = {
     "swa": "branch",
     "swa.start": "trunk",
     "eval": "evaluation",
+    "decide": "evaluation",
     "sweep": "sweep",
     "sweep.concurrency": "none",
     "sweep.deadline_minutes": "none",

@@ -5,7 +5,7 @@ import unicodedata
 
 from swacal_ray.data.listing import stamp_all
 from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
-from swacal_ray.data.tables import Row, read_rows
+from swacal_ray.data.tables import Row, plain_spelling, read_rows
 from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 
@@ -58,8 +58,7 @@ def check_spelling(table: str, rows: list[Row], column: str) -> None:
     first: dict[str, tuple[str, str]] = {}
     for place, row in rows:
         text = unicodedata.normalize("NFC", row.get(column, ""))
-        plain = " ".join(text.casefold().split()).removesuffix(".0")
-        other_place, other = first.setdefault(plain, (place, text))
+        other_place, other = first.setdefault(plain_spelling(text), (place, text))
         if other != text:
             raise InputError(
                 f"{table} has the {column} {other!r} in {other_place} and {text!r} in {place}. "

@@ -36,9 +36,13 @@ class Codec:
             files = source.read_all([names[position] for position in clips.kept(len(names), self.frames)])
             return _digest(b"".join(files.values())), clips.pack_frames(files, self.size)
         data = folder.read(name)
-        if self.frames:
-            return _digest(data), clips.pack_video(data, self.size, self.frames)
-        return _digest(data), images.decode(data, self.size).tobytes()
+        return _digest(data), self.pack(data)
+
+    def pack(self, data: bytes) -> bytes:
+        """The record of an image file's or a video file's content."""
+        return (
+            clips.pack_video(data, self.size, self.frames) if self.frames else images.decode(data, self.size).tobytes()
+        )
 
     def decode(self, records: list[bytes], phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
         """(records, *shape). `phases` shifts where each clip's frames are taken."""

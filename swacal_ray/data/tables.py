@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from swacal_ray.errors import InputError
-from swacal_ray.store.folder import Folder, StorageError
+from swacal_ray.store.folder import read_input
 
 DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
 _TITLE_LINES = 20  # how far down the header may stand
@@ -29,12 +29,8 @@ def read_rows(
     `if_no_header` names the columns of a CSV file that starts with its data.
     """
     aliases = aliases or {}
-    folder, name = Folder.holding(location)
-    try:
-        data = folder.impatient().read(name)
-    except (StorageError, OSError) as error:
-        raise InputError(f"{location} cannot be read: {error.__cause__ or error}") from None
-    if name.lower().endswith((".parquet", ".pq")):
+    data = read_input(location)
+    if location.lower().endswith((".parquet", ".pq")):
         records = _parquet(location, data, [*required, *optional])
     else:
         records = _csv(
@@ -60,6 +56,19 @@ def read_rows(
     return rows
 
 
+def text_lines(data: bytes) -> list[str]:
+    try:
+        return io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f'line {line} is not UTF-8 text. Save the file as "CSV UTF-8".') from None
+
+
+def plain_spelling(label: str) -> str:
+    """Equal for labels that a person may have meant as one."""
+    return " ".join(label.casefold().split()).removesuffix(".0")
+
+
 def _names(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
@@ -68,10 +77,9 @@ def _csv(
     location: str, data: bytes, required: list[set[str]], if_no_header: Sequence[str]
 ) -> Iterator[tuple[str, list[str]]]:
     try:
-        lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f'{location} line {line} is not UTF-8 text. Save the file as "CSV UTF-8".') from None
+        lines = text_lines(data)
+    except InputError as error:
+        raise InputError(f"{location} {error}") from None
     if found := find_header(lines, required):
         start, delimiter = found
     elif if_no_header and (text := "".join(lines[:_TITLE_LINES]).strip()):

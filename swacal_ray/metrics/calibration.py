@@ -63,9 +63,9 @@ def equal_mass(confidence: ArrayLike, correct: ArrayLike, bins: int, units: Ints
     return _binned(values, np.asarray(correct), edges, units)
 
 
-def class_wise(log_probs: Floats, labels: Ints, bins: int, units: Ints | None = None) -> list[Bins]:
+def class_wise(probs: Floats, labels: Ints, bins: int, units: Ints | None = None) -> list[Bins]:
     """For each class, its probability against how often it is the label. Class-wise ECE is the mean of their ECEs."""
-    return [equal_width(np.exp(column), labels == label, bins, units) for label, column in enumerate(log_probs.T)]
+    return [equal_width(column.copy(), labels == label, bins, units) for label, column in enumerate(probs.T)]
 
 
 def _binned(confidence: Floats, correct: NDArray[np.bool_], inner_edges: Floats, units: Ints | None) -> Bins:

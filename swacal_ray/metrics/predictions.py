@@ -19,10 +19,16 @@ class Predictions:
     """(n, classes). In float32 a softmax rounds to 1 at a logit gap of 17, and the ties spoil every ranking."""
     units: Ints
     """Examples with the same number are not independent: one group, or copies of one file."""
+    given_probs: Floats | None = None
+    """Where a file gave probabilities. By way of its logarithm, a 0.8 could slip over the edge of its bin."""
+
+    @cached_property
+    def probs(self) -> Floats:
+        return np.exp(self.log_probs) if self.given_probs is None else self.given_probs
 
     @cached_property
     def confidence(self) -> Floats:
-        return np.exp(self.log_probs.max(axis=1))
+        return self.probs.max(axis=1)
 
     @cached_property
     def correct(self) -> NDArray[np.bool_]:
@@ -35,10 +41,10 @@ class Predictions:
     @property
     def brier(self) -> Floats:
         """Each example's squared distance from its one-hot label, from 0 to 2."""
-        return np.exp(2 * self.log_probs).sum(axis=1) - 2 * np.exp(-self.nll) + 1
+        return np.einsum("nk,nk->n", self.probs, self.probs) - 2 * np.exp(-self.nll) + 1
 
     def with_log_probs(self, log_probs: Floats) -> "Predictions":
-        return replace(self, log_probs=log_probs)
+        return replace(self, log_probs=log_probs, given_probs=None)
 
     def to_table(self) -> pa.Table:
         count, classes = self.log_probs.shape

@@ -16,11 +16,12 @@ def score(predictions: Predictions, bins: int) -> Scores:
     units = _shared(predictions.units)
     scores = score_top_label(predictions.confidence, predictions.correct, bins, units)
     for name, values, most in (("nll", predictions.nll, np.inf), ("brier", predictions.brier, 2)):
-        scores[name] = float(values.mean())
-        scores["intervals"][name] = _within(mean_interval(values, units), most)
+        if np.isfinite(values).all():  # NLL is not where a file gives a true class the probability 0
+            scores[name] = float(values.mean())
+            scores["intervals"][name] = _within(mean_interval(values, units), most)
 
     generator = np.random.default_rng(0)
-    classes = class_wise(predictions.log_probs, predictions.labels, bins, units)
+    classes = class_wise(predictions.probs, predictions.labels, bins, units)
     scores["ece_class_wise"] = float(np.mean([one.ece for one in classes]))
     scores["floors"]["ece_class_wise"] = _floor(np.mean([one.if_calibrated(generator).ece for one in classes], axis=0))
     return scores

@@ -5,9 +5,9 @@ from swacal_ray.methods.selection import Candidate, candidates, select
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.metrics.scores import nll_difference, score
 from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.shipping import ship
 from swacal_ray.reporting.verdict import REFERENCE, verdict
 from swacal_ray.store.folder import Json
-from swacal_ray.store.model import write_model
 from swacal_ray.store.run import PAGE, REPORT
 
 _RATE_POINTS = 100  # for each stage, besides the ends of its cycles
@@ -25,13 +25,16 @@ def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None =
     run.predictions.remove("")
     everyone = [candidate for branch in plan.branches for candidate in candidates_of(branch)]
     selected = selected or select(everyone, plan.settings.eval.max_forward_passes)
+    held_out = [split for split in plan.dataset.splits if split != "train"]
     for candidate in everyone:
-        for split in plan.dataset.splits.keys() - {"train"}:
+        for split in held_out:
             table = predictions_of(plan, candidate, split).to_table()
             run.predictions.write_table(f"{candidate.name}.{split}.parquet", table)
-    _write_model(plan, selected)
+    chosen = {split: predictions_of(plan, selected, split) for split in held_out}
+    decisions, notes = ship(plan, selected.name, _recipe(plan, selected), chosen)
 
     reference = next((predictions_of(plan, c, "test") for c in everyone if c.name == REFERENCE), None)
+    notes += [note for branch in plan.branches for note in branch.files.evaluation()["notes"]]
     stages = {stage.kind: _stage_record(stage) for stage in plan.stages}
     report = {
         "name": run.name,
@@ -39,12 +42,14 @@ def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None =
         "classes": plan.dataset.classes,
         "selected": selected.name,
         "cost": {"train_steps": sum(stage["steps"] for stage in stages.values())},
-        "methods": {candidate.name: results_of(plan, candidate, reference) for candidate in everyone},
+        "methods": {c.name: results_of(plan, c, reference) | {"recipe": _recipe(plan, c)} for c in everyone},
+        "decisions": decisions,
         "splits": {name: len(split) for name, split in plan.dataset.splits.items()},
         "steps_per_epoch": plan.steps_per_epoch,
         "stages": stages,
         "settings": settings_of(plan.settings, "data", "trunk", "branch", "evaluation"),
-        "notes": plan.dataset.notes + [note for b in plan.branches for note in b.files.evaluation()["notes"]],
+        "data_notes": plan.dataset.notes,
+        "notes": notes,
     } | (extra or {})
     report["verdict"] = verdict(report)
     run.root.write(PAGE, render_page(report).encode())
@@ -86,17 +91,10 @@ def _stored(branch: Stage, method: str, split: str) -> Predictions:
     return Predictions.from_table(branch.files.predictions.read_table(f"{method}.{split}.parquet"))
 
 
-def _write_model(plan: Plan, selected: Candidate) -> None:
-    recipe = _branch_of(plan, selected).files.evaluation()["methods"][selected.method]
-    card = {
-        "method": selected.name,
-        "classes": plan.dataset.classes,
-        "architecture": plan.trunk.files.architecture(),
-        "combine": recipe["combine"],
-        "dropout_samples": recipe["dropout_samples"],
-        "temperature": selected.temperature or 1.0,
-    }
-    write_model(plan.run.model, card, (plan.run.root.read(member) for member in recipe["members"]))
+def _recipe(plan: Plan, candidate: Candidate) -> Json:
+    """How to make the candidate from the run's files."""
+    recipe = _branch_of(plan, candidate).files.evaluation()["methods"][candidate.method]
+    return recipe | {"temperature": candidate.temperature or 1.0}
 
 
 def _stage_record(stage: Stage) -> Json:

@@ -19,7 +19,8 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Packed:
+class Counted:
+    what: str
     done: int
     total: int
 
@@ -33,5 +34,5 @@ class Stepped:
     """The record of the epoch that this step ended, if it ended one."""
 
 
-Event = Status | Notice | Packed | Stepped
+Event = Status | Notice | Counted | Stepped
 Emit = Callable[[Event], None]

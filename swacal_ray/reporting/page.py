@@ -7,14 +7,15 @@ from matplotlib.figure import Figure
 
 from swacal_ray.reporting import plots
 from swacal_ray.reporting.trials import leaders
-from swacal_ray.reporting.verdict import REFERENCE, best_averaging, signed, standing
+from swacal_ray.reporting.verdict import REFERENCE, best_averaging, describe_decisions, signed, standing
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.search import label
 
 
 def render_page(report: Json) -> str:
     trials = leaders(report) if "sweep" in report else []
-    return render("report.html", figures_of(report), report=report, reference=REFERENCE, leaders=trials)
+    values = {"reference": REFERENCE, "leaders": trials, "decisions": describe_decisions(report["decisions"])}
+    return render("report.html", figures_of(report), report=report, **values)
 
 
 def figures_of(report: Json) -> dict[str, Figure]:

@@ -97,11 +97,11 @@ def heat_map(report: Json) -> Figure:
 
     figure = Figure(figsize=(max(9.6, 3 + 0.8 * len(lengths)), 1 + 0.48 * len(methods)), layout="constrained")
     axes = figure.subplots()
-    image = axes.imshow(values, cmap="Blues_r", aspect="auto")
+    axes.imshow(values, cmap="Blues_r", aspect="auto")
     for (row, column), value in np.ndenumerate(values):
         result = cells[methods[row], lengths[column]]
         mark = "≈ " if result != best and standing(result.figures["behind_best"]) == "unclear" else ""
-        colour = "white" if image.norm(value) < 0.4 else INK
+        colour = "white" if value < values.min() + 0.4 * np.ptp(values) else INK
         axes.text(column, row, f"{mark}{value:.4f}", ha="center", va="center", color=colour)
         if result == best:
             axes.add_patch(Rectangle((column - 0.49, row - 0.47), 0.98, 0.94, fill=False, color=ORANGE, linewidth=3))
@@ -124,7 +124,7 @@ def _diagram(axes: Axes, scores: Json) -> None:
     accuracy, confidence, width = bins["accuracy"], bins["confidence"], bins["to"] - bins["from"]
     bar = {"x": bins["from"], "width": width, "align": "edge"}
     axes.bar(height=accuracy, color=BLUE, edgecolor="white", label="accuracy, with 95% interval", **bar)
-    gap = {"fill": False, "hatch": "/////", "edgecolor": ORANGE, "label": "gap to confidence"}
+    gap: Json = {"fill": False, "hatch": "/////", "edgecolor": ORANGE, "label": "gap to confidence"}
     axes.bar(height=confidence - accuracy, bottom=accuracy, **gap, **bar)
     axes.vlines(bins["from"] + width / 2, bins["accuracy_low"], bins["accuracy_high"], color=INK, linewidth=0.8)
     axes.plot((0, 1), (0, 1), "--", color=GREY, linewidth=1)

@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from swacal_ray.pipeline.events import Event, Notice, Packed, Status, Stepped
+from swacal_ray.pipeline.events import Counted, Event, Notice, Status, Stepped
 from swacal_ray.pipeline.plan import Stage
 from swacal_ray.redact import redact
 
@@ -56,8 +56,8 @@ class Display:
                 self._console.print(redact(text), soft_wrap=True)
             case Status(text):
                 self._show(text, "", None)
-            case Packed(done, total):
-                self._show("Packing", f"{done:,} of {total:,}", done / total)
+            case Counted(what, done, total):
+                self._show(what, f"{done:,} of {total:,}", done / total)
             case Stepped():
                 self._step(event)
 

@@ -76,6 +76,7 @@ def _finished(parent: Record, plan: Plan, report: Json, points: list[Point]) -> 
         tags={**parent.tags, **tags, "mlflow.note.content": report["verdict"]},
         points=[*points, Point("train_steps", steps, steps)],
         files=partial(_run_files, plan, report),
+        model=plan.run.model,
     )
 
 

@@ -7,11 +7,14 @@ from rich.console import Console
 from rich.table import Table
 
 from swacal_ray.reporting.trials import leaders
-from swacal_ray.reporting.verdict import REFERENCE, signed, standing
+from swacal_ray.reporting.verdict import REFERENCE, describe_decisions, signed, standing
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.search import label
 
 _ROOM_FOR_INTERVALS = 104
+_MEASURES = {"accuracy": "Accuracy", "confidence": "Mean confidence", "nll": "NLL", "brier": "Brier score"}
+_MEASURES |= {"ece": "ECE", "ece_equal_mass": "Equal-mass ECE", "ece_class_wise": "Class-wise ECE"}
+_MEASURES |= {"rmsce": "RMSCE", "rmsce_debiased": "Debiased RMSCE", "mce": "MCE"}
 
 
 def console() -> Console:
@@ -53,9 +56,28 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
     legend = f"A perfectly calibrated model would show an ECE of about {floor:.1%} here."
     output.print("", rows, legend + " * Beyond noise." * (compared and not wide), "", sep="\n")
     output.print(report["verdict"], style="bold", soft_wrap=not output.is_terminal)
+    for line in [*describe_decisions(report["decisions"]), *report["notes"]]:
+        output.print(line, soft_wrap=not output.is_terminal)
     output.print()
     for what, place in places.items():
         output.print(f"{what:8}{place}", soft_wrap=True)
+
+
+def print_scores(scores: Json, note: str) -> None:
+    """One split's figures, and its reliability diagram as text."""
+    output, rows = console(), table(f"n = {scores['n']:,}", "value", "95% interval", "floor")
+    for name, title in _MEASURES.items():
+        if name in scores:
+            show = "{:.4f}".format if name in ("nll", "brier") else "{:.2%}".format
+            interval, floor = scores["intervals"].get(name) or (), scores["floors"].get(name)
+            rows.add_row(title, show(scores[name]), " – ".join(map(show, interval)), floor and show(floor["mean"]))
+    bins = table("Bin", "count", "confidence", "accuracy")
+    bins.add_column("█ accuracy  ░ up to confidence")
+    for low, high, count, confidence, accuracy, *_ in zip(*scores["reliability"].values(), strict=True):
+        bar = ("█" * round(30 * accuracy)).ljust(round(30 * confidence), "░")
+        bins.add_row(f"{low:.2f} – {high:.2f}", f"{count:,}", f"{confidence:.1%}", f"{accuracy:.1%}", bar)
+    legend = f"A floor is what a perfectly calibrated model would score here. {note}".strip()
+    output.print(rows, legend, "", bins, sep="\n")
 
 
 def _trials(report: Json) -> Table:

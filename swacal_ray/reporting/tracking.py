@@ -19,6 +19,7 @@ from filelock import FileLock
 
 from swacal_ray.config.schema import Settings
 from swacal_ray.pipeline.events import Emit, Notice
+from swacal_ray.reporting.serving import log_model
 from swacal_ray.reporting.tracking_uri import OFF, QUIET, is_server, sqlite_file, tracking_uri
 from swacal_ray.store.folder import Folder
 
@@ -47,6 +48,7 @@ class Record:
     tags: Mapping[str, object] = field(default_factory=dict)
     points: Sequence[Point] = ()
     files: Callable[[], Mapping[str, bytes]] = dict
+    model: Folder | None = None
     failed: bool = False
 
 
@@ -116,12 +118,16 @@ class Tracker:
         if found and found.info.status == status and tags.items() <= found.data.tags.items():
             return
         run_id = self._open(record, found, parent_id)
+        if found:
+            self._client.update_run(run_id, status="RUNNING")  # until it is whole again
         self._log(run_id, record.points)
         with tempfile.TemporaryDirectory() as folder:
             stored = found and found.info.status == status and parent_id  # a child's files never change
             for name, data in ({} if stored else record.files()).items():
                 Path(folder, name).write_bytes(data)
                 self._client.log_artifact(run_id, str(Path(folder, name)))
+        if record.model:
+            log_model(self._client, self._experiment, run_id, record.model)
         for child in children:
             self._complete(child, parent_id=run_id)
         self._client.set_terminated(run_id, status)

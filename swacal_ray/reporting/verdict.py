@@ -48,6 +48,25 @@ def best_averaging(report: Json) -> str:
     return min((n for n in names if methods[n]["forward_passes"] <= budget), key=lambda n: methods[n]["cv_nll"])
 
 
+def describe_decisions(decisions: Json) -> list[str]:
+    lines = []
+    if rule := decisions.get("answer"):
+        lines.append(
+            f"Answer at a confidence of {rule['threshold']:.6g} or more: with 95% confidence, errors then stay under "
+            f"{100 * rule['max_error']:g}%. That answers {rule['answered']:.1%} of calib"
+        )
+        if (test := rule.get("test")) and test["error"] is not None:
+            lines[-1] += f", and {test['answered']:.1%} of the test split, where {test['error']:.1%} are wrong"
+    if rule := decisions.get("set"):
+        lines.append(
+            f"Sets of the top class and all with a probability of {rule['threshold']:.6g} or more hold the truth at "
+            f"least {100 * rule['coverage']:g}% of the time"
+        )
+        if test := rule.get("test"):
+            lines[-1] += f"; on the test split {test['coverage']:.1%}, with {test['size']:.2f} classes on average"
+    return [f"{line}." for line in lines]
+
+
 def signed(value: float) -> str:
     return f"{value:+.4f}".replace("-", "−")
 

@@ -183,5 +183,14 @@ class Folder:
             partial.unlink(missing_ok=True)
 
 
+def read_input(file: str) -> bytes:
+    """A file that the user named."""
+    folder, name = Folder.holding(file)
+    try:
+        return folder.impatient().read(name)
+    except (StorageError, OSError) as error:
+        raise InputError(f"{file} cannot be read: {error.__cause__ or error}") from None
+
+
 def _is_final(error: Exception) -> bool:
     return isinstance(error, FileNotFoundError | FileExistsError | PermissionError)

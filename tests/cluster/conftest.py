@@ -33,8 +33,11 @@ class Site:
         return self.commands.start(sys.executable, script, *self.words(run, *more), RAY_ADDRESS=self.ray.address)
 
     def submit(self, run, *more, command="train"):
+        return self.submit_words(command, *self.words(run, *more))
+
+    def submit_words(self, command, *words):
         options = "--address", self.ray.url, "--working-dir", ".", "--runtime-env", "jobs/runtime-env.yaml"
-        job = "python", f"jobs/{command}.py", *self.words(run, *more)
+        job = "python", f"jobs/{command}.py", *words
         return self.commands.start("ray", "job", "submit", *options, "--", *job, cwd=PROJECT)
 
     def finish(self, job, code=0):

@@ -29,11 +29,11 @@ def test_an_empty_cluster_grows_for_a_job_but_not_past_its_limits(site, run, com
         **{f"{key}_start_ray_commands": [] for key in ("head", "worker")},
         **{key: [] for key in ("cluster_synced_files", "rsync_exclude", "rsync_filter")},
     }
-    config["provider"]["disable_launch_config_check"] = True
+    port = free_port()
+    config["provider"] |= {"disable_launch_config_check": True, "gcs_address": f"127.0.0.1:{port}"}
     (commands.folder / "scaling.json").write_text(json.dumps(config))
     commands.environment |= {key: value for key, value in site.commands.environment.items() if key.startswith("AWS_")}
     keep_stock_ray_offline(commands)
-    port = free_port()
     options = f"--port={port}", "--num-cpus=0", "--include-dashboard=false", "--object-store-memory=100000000"
     scaling = f"--autoscaling-config={commands.folder}/scaling.json"
     head = commands.start("ray", "start", "--head", "--block", scaling, *options, RAY_FAKE_CLUSTER="1")

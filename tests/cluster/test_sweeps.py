@@ -68,7 +68,9 @@ def test_a_trials_predictions_equal_those_of_train(swept, unbroken):
 
 def test_mlflows_pages_find_the_trials_and_compare_them(site, swept, page):
     _, (parent,), children = site.mlflow.runs(swept[0])
-    page.goto(f"{site.mlflow.url}/#/experiments/{parent.info.experiment_id}/runs?searchFilter=params.snapshots%20!%3D%20%270%27")
+    page.goto(
+        f"{site.mlflow.url}/#/experiments/{parent.info.experiment_id}/runs?searchFilter=params.snapshots%20!%3D%20%270%27"
+    )
     assert page.get_by_text(f"Comparing {len(children)} Runs").is_visible()
 
 

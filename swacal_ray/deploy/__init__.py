@@ -1,0 +1,1 @@
+"""A finished model at work. It needs neither Ray nor MLflow."""

@@ -1,0 +1,32 @@
+"""A model as one file that runs without swacal: normalisation, averaging and temperature are all inside it."""
+
+import io
+import json
+import logging
+import warnings
+
+import torch
+
+from swacal_ray.deploy.predictor import Predictor
+from swacal_ray.store.folder import FORMAT
+
+NOTES = "swacal.json"
+
+
+def export(predictor: Predictor, kind: str) -> bytes:
+    """`kind` is `.onnx` or `.pt2`. The input `pixels` is what `Predictor.preprocess` gives, for any batch size."""
+    notes = {"format": FORMAT, "method": predictor.method, "classes": predictor.classes, "shape": predictor.codec.shape}
+    text = json.dumps(notes | {"answer": predictor.answer, "set": predictor.sets})
+    # An example batch of one would fix the batch size at one.
+    example, free_batch = (predictor.architecture.blank(2),), ({0: torch.export.Dim.DYNAMIC},)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.export.export(predictor.module, example, dynamic_shapes=free_batch)
+        if kind == ".pt2":
+            file = io.BytesIO()
+            torch.export.save(program, file, extra_files={NOTES: text})
+            return file.getvalue()
+        onnx = torch.onnx.export(program, output_names=["probabilities"], dynamic_shapes=({0: "batch"},), verbose=False)
+    assert onnx is not None
+    onnx.model.metadata_props[NOTES] = text
+    return onnx.model_proto.SerializeToString()

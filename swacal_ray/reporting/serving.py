@@ -1,0 +1,66 @@
+"""`model/` as an MLflow model, which `mlflow models serve` serves. Nothing in it is pickled."""
+
+import tempfile
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from swacal_ray.store.folder import Folder
+from swacal_ray.store.model import CARD
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from pandas import DataFrame
+
+_INPUT = "file"
+_NEEDS = ["av", "fsspec", "numpy", "pillow", "pyarrow", "pydantic", "pyyaml", "safetensors", "scipy", "simplejpeg"]
+_NEEDS += ["tenacity", "timm", "torch", "torchvision"]
+
+
+def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folder) -> None:
+    """Afterwards `runs:/RUN_ID/model` is this model."""
+    import mlflow.pyfunc
+    from mlflow.entities import LoggedModelOutput, LoggedModelStatus
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import ColSpec, Schema
+    from mlflow.types.schema import Array, DataType
+
+    card = model.read_json(CARD)
+    outputs = [ColSpec("string", "prediction"), ColSpec("double", "confidence")]
+    outputs += [ColSpec("boolean", "answered")] * ("answer" in card["decisions"])
+    outputs += [ColSpec(Array(DataType.string), "set")] * ("set" in card["decisions"])
+    outputs += [*(ColSpec("double", f"prob_{name}") for name in card["classes"]), ColSpec("string", "error", False)]
+    logged = client.create_logged_model(experiment, "model", run_id, params={"method": card["method"]})
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # for want of an example
+        copy = Folder.at(scratch) / "model"
+        for name in model.names():
+            copy.write(name, model.read(name))
+        mlflow.pyfunc.save_model(
+            f"{scratch}/saved",
+            loader_module=__name__,
+            data_path=copy.url,
+            code_paths=[str(Path(__file__).parent.parent)],  # swacal-ray is not on PyPI, so the model brings its code
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _NEEDS],
+            signature=ModelSignature(Schema([ColSpec("binary", _INPUT)]), Schema(list(outputs))),
+            mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
+        )
+        client.log_model_artifacts(logged.model_id, f"{scratch}/saved")
+    client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
+
+
+class _Served:
+    def __init__(self, folder: str) -> None:
+        from swacal_ray.deploy.predictor import Predictor
+
+        self._predictor = Predictor.load(folder)
+
+    def predict(self, rows: "DataFrame", params: Any = None) -> "DataFrame":
+        # Content only: as text, a request could name any file on the server.
+        table = self._predictor.predict([bytes(content) for content in rows[_INPUT]]).drop_columns("id").to_pandas()
+        return table.astype(object).where(table.notna(), None)  # JSON has no NaN
+
+
+def _load_pyfunc(folder: str) -> _Served:
+    return _Served(folder)

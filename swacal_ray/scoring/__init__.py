@@ -1,0 +1,1 @@
+"""Reads and checks any model's predictions, so that `metrics` can score them."""

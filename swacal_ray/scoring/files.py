@@ -1,0 +1,95 @@
+"""Reads a file of predictions: CSV, Parquet or NPZ, with every class's value or only the top label's."""
+
+import io
+import re
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from swacal_ray.errors import InputError, some
+from swacal_ray.metrics.predictions import Ints, Predictions
+from swacal_ray.scoring.arrays import Kind, TopLabel, checked_confidence, checked_matrix, refuse
+from swacal_ray.scoring.columns import Columns, canonical
+from swacal_ray.store.folder import read_input
+
+_LABEL = ("true_label", "label", "labels")
+_KINDS: tuple[Kind, ...] = ("log_probs", "logits", "probs")
+_ONE_CLASS = re.compile(r"(log_prob|logit|prob)s?_(.+)", re.IGNORECASE | re.DOTALL)
+
+
+def read_predictions(location: str) -> Predictions | TopLabel:
+    data = read_input(location)
+    try:
+        if location.lower().endswith(".npz"):
+            return _from_npz(data)
+        is_parquet = location.lower().endswith((".parquet", ".pq"))
+        return _from_table(Columns.from_parquet(data) if is_parquet else Columns.from_csv(data, set(_LABEL)))
+    except (InputError, pa.ArrowException) as error:
+        raise InputError(f"{location}: {error}") from None
+
+
+def _from_npz(data: bytes) -> Predictions:
+    try:
+        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+    except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile):
+        raise InputError("it is not an NPZ file of plain arrays. Save it with numpy.savez, without objects.") from None
+    kind = next((kind for kind in _KINDS if kind in arrays), None)
+    if not kind or "labels" not in arrays:
+        raise InputError(f"it needs the arrays `labels` and either `probs` or `logits`, but has {some(list(arrays))}.")
+    if arrays["labels"].dtype.kind not in "US":
+        return checked_matrix(arrays["labels"], arrays[kind], kind)
+    if "classes" not in arrays:
+        raise InputError("its labels are names, so it needs an array `classes` that names each column.")
+    labels = arrays["labels"].astype(str).ravel()
+    columns = Columns(pa.table({"labels": labels}), np.arange(len(labels)))
+    return checked_matrix(_class_numbers(columns, "labels", arrays["classes"].astype(str).tolist()), arrays[kind], kind)
+
+
+def _from_table(columns: Columns) -> Predictions | TopLabel:
+    label = columns.find(*_LABEL)
+    if label and not len(columns.rows):
+        raise InputError("there are no rows below the header.")
+    for kind in _KINDS if label else ():
+        assert label is not None
+        if name := columns.find(kind):
+            return _with_units(
+                columns, checked_matrix(columns.numbers(label), columns.lists(name), kind, columns.place)
+            )
+        matches = [match for name in columns.table.column_names if (match := _ONE_CLASS.fullmatch(name))]
+        if wide := [match for match in matches if f"{match[1].lower()}s" == kind]:
+            labels = _class_numbers(columns, label, [match[2] for match in wide])
+            matrix = np.stack([columns.numbers(match[0]) for match in wide]).T
+            return _with_units(columns, checked_matrix(labels, matrix, kind, columns.place))
+
+    predicted, confidence = columns.find("pred_label", "prediction"), columns.find("confidence")
+    if not (label and predicted and confidence):
+        raise InputError(
+            "it needs the columns true_label, pred_label and confidence; or label with a column prob_CLASS or "
+            f"logit_CLASS for each class. Its columns: {some(columns.table.column_names, 10)}."
+        )
+    confidences = checked_confidence(columns.numbers(confidence), columns.place)
+    _, (truth, answers) = columns.labels([label, predicted])
+    if len(truth) > 20 and not set(np.flatnonzero(np.bincount(truth))) & set(np.flatnonzero(np.bincount(answers))):
+        raise InputError(f"{label} and {predicted} have no label in common. Write both in the same way.")
+    return TopLabel(confidences, truth == answers)
+
+
+def _class_numbers(columns: Columns, label: str, classes: list[str]) -> Ints:
+    """Each row's label as the position of its class. With classes that are names, it may be that position itself."""
+    position = {canonical(name): number for number, name in enumerate(classes)}
+    if len(position) < len(classes):
+        raise InputError("two of its columns are for the same class. Keep one.")
+    labels, (codes,) = columns.labels([label])
+    if not any(name.isdecimal() for name in position) and all(name.isdecimal() for name in labels):
+        position = {str(number): number for number in range(len(classes))}
+    numbers = np.array([position.get(name, -1) for name in labels])[codes]
+    refuse(numbers < 0, columns.place, lambda row: f"has the label {labels[codes[row]]!r}, but no class is called so.")
+    return numbers
+
+
+def _with_units(columns: Columns, predictions: Predictions) -> Predictions:
+    """A run's own files say which examples are not independent."""
+    unit = columns.find("unit")
+    return replace(predictions, units=columns.labels([unit])[1][0]) if unit else predictions

@@ -1,0 +1,25 @@
+import signal
+
+import pytest
+
+from support import TINY_CLIPS, assert_same_predictions, make_clips, wait_for
+from swacal_ray.store.folder import Folder
+
+pytestmark = pytest.mark.cluster
+
+
+def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, run, tmp_path):
+    run.fs.put(str(make_clips(tmp_path / "clips")), "bucket/clips", recursive=True)
+    words = *TINY_CLIPS, "model.name=networks:gated_3d", "data.path=s3://bucket/clips", "train.epochs=4"
+    reference = Folder.at(f"{run}-unbroken")
+    site.finish(site.start(reference, *words))
+
+    site.gate.close(after_steps=6)
+    job = site.start(run, *words)
+    site.gate.reached(job)
+    wait_for(lambda: (run / "checkpoints").names())
+    job.send_signal(signal.SIGKILL)
+    site.assert_clean()
+    site.gate.open()
+    assert "Resuming trunk at step 4." in site.finish(site.start(run, *words))
+    assert_same_predictions(run, reference)

@@ -1,0 +1,115 @@
+from collections import Counter
+
+import pytest
+
+from support import TINY_CLIPS, dataset_of, moving_dot, predictions, run_here, save_frames, tiny
+from swacal_ray.config.load import load_settings
+from swacal_ray.data.jester import read_jester
+from swacal_ray.data.layouts import read_manifest
+from swacal_ray.errors import InputError
+from swacal_ray.store.folder import Folder
+
+LABELS = ["Swiping Left", "Swiping Right", "Thumb Up", "No gesture"]
+CLIPS = {"train": range(100, 148), "validation": range(200, 216), "test": range(300, 308)}
+
+
+def label(clip):
+    return LABELS[clip % 4]
+
+
+def write(file, lines):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("".join(f"{line}\n" for line in lines))
+
+
+def release(root, name, frames=False):
+    for split, clips in CLIPS.items():
+        answers = [f"{clip};{label(clip)}" for clip in clips]
+        if name == "kaggle":
+            header = f"{'id' if split == 'test' else 'video_id'},label,frames,label_id,shape,format"
+            rows = [f'{clip},{label(clip) * (split != "test")},37,9,"(100, 176)",JPEG' for clip in clips]
+            write(root / f"{split.title()}.csv", [header, *rows])
+        else:
+            prefix = {"20bn": "jester-v1-", "annotations": "annotations/jester-v1-", "qualcomm": "labels/"}[name]
+            write(root / f"{prefix}{split}.csv", clips if split == "test" else answers)
+        for clip in clips:
+            folder = root / (split.title() if name == "kaggle" else "20bn-jester-v1") / str(clip)
+            save_frames(folder, moving_dot("left", 3, clip)) if frames else folder.mkdir(parents=True)
+    if name == "qualcomm":
+        write(root / "labels/test-answers.csv", answers)
+    return Folder.at(root)
+
+
+@pytest.mark.parametrize("name", ["20bn", "annotations", "qualcomm", "kaggle"])
+def test_each_release_is_found_and_unlabelled_clips_are_never_scored(tmp_path, name):
+    manifest = read_jester(release(tmp_path, name))
+    splits = ("train", "validation", "test") if name == "qualcomm" else ("train", "validation")
+    expected = [(str(clip), label(clip), split.removesuffix("idation")) for split in splits for clip in CLIPS[split]]
+    assert [(example.id, example.label, example.split) for example in manifest.examples] == expected
+    assert all((tmp_path / example.source).is_dir() for example in manifest.examples)
+    assert manifest.test_from_val == bool(manifest.notes) == (name != "qualcomm")
+
+
+def test_the_frames_folder_itself_may_be_given(tmp_path):
+    root = release(tmp_path, "20bn")
+    assert read_jester(root / "20bn-jester-v1") == read_jester(root)
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeff100,Thumb Up\r\n101,No gesture\r\n,\r\n", "id;label\n100; Thumb Up\n101;No gesture"]
+)
+def test_a_label_file_may_have_been_through_a_spreadsheet(tmp_path, text):
+    root = release(tmp_path, "20bn")
+    root.write("jester-v1-train.csv", text.encode())
+    root.write("jester-v1-validation.csv", b"200;Thumb Up")
+    assert [example.label for example in read_jester(root).examples] == ["Thumb Up", "No gesture", "Thumb Up"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("4471;Thumb Up", r"line 49: clip 4471 .*cat 20bn-jester-v1-\?\? \| tar xz"),
+        ("200;Thumb Up", "Clip 200 is listed twice"),
+        ("300", "no label in line 49"),
+        ("300;thumb up", "'Thumb Up' in .* 'thumb up' in jester-v1-train.csv line 49"),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, line, message):
+    root = release(tmp_path, "20bn")
+    root.write("jester-v1-train.csv", root.read("jester-v1-train.csv") + line.encode())
+    with pytest.raises(InputError, match=message):
+        read_jester(root)
+
+
+def test_frames_without_labels_are_explained(tmp_path):
+    (tmp_path / "20bn-jester-v1/1").mkdir(parents=True)
+    with pytest.raises(InputError, match="frames but not its labels"):
+        read_jester(Folder.at(tmp_path))
+
+
+def test_a_closed_set_is_named_or_seeded_and_only_what_is_needed_is_packed(tmp_path):
+    root = release(tmp_path, "qualcomm")
+
+    def manifest(*words):
+        return read_manifest(load_settings("jester-r3d18", [f"data.path={root}", *words]).data, root)
+
+    named = manifest("data.classes=Thumb Up,No gesture", "data.train_size=10")
+    assert named.classes == ["No gesture", "Thumb Up"]
+    assert Counter(example.split for example in named.examples) == {"train": 10, "val": 8, "test": 4, "open": 4}
+    seeded = [tuple(manifest("data.class_count=2", f"data.split_seed={seed}").classes) for seed in (0, 0, 1, 2, 3)]
+    assert seeded[0] == seeded[1]
+    assert len(set(seeded)) > 1
+    with pytest.raises(InputError, match="Did you mean 'Thumb Up'"):
+        manifest("data.classes=Thumbs Up,No gesture")
+
+
+def test_the_papers_protocol_gives_exact_stratified_sizes_and_an_open_set(tmp_path):
+    sizes = "data.class_count=3", "data.train_size=24", "data.val_size=3", "data.test_size=4", "data.calib_fraction=0"
+    settings = tiny(release(tmp_path / "data", "20bn", frames=True), tmp_path, *TINY_CLIPS, *sizes)
+    splits = dataset_of(settings).splits
+    assert {name: len(split) for name, split in splits.items()} == {"train": 24, "val": 3, "test": 4, "open": 4}
+    assert Counter(splits["train"].labels.tolist()) == {0: 8, 1: 8, 2: 8}
+    assert len({*splits["val"].ids, *splits["test"].ids} & set(map(str, CLIPS["validation"]))) == 7
+    plan, report = run_here(settings)
+    assert predictions(plan.run.root, "swa.open").labels.tolist() == [-1] * 4
+    assert "half of the official validation clips" in report["data_notes"][0]

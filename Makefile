@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-fast test-cluster lint
+.PHONY: setup demo test test-fast test-cluster bench lint
 
 setup: .venv/installed
 
@@ -21,6 +21,11 @@ test-fast: setup
 
 test-cluster: setup
 	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m cluster
+
+bench: setup
+	$(BIN)/python benchmarks/video.py
+	$(BIN)/python benchmarks/score.py
+	$(if $(CIFAR10),$(BIN)/python benchmarks/sweep.py "$(CIFAR10)" "$$(mktemp -d)")
 
 lint: setup
 	$(BIN)/ruff check .

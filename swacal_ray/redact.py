@@ -9,3 +9,8 @@ _QUERY_SECRET = re.compile(r"([?&;][\w.-]*(?:pass|pwd|secret|token|key|sig|crede
 def redact(text: str) -> str:
     """`text` with the user, password and secret query values of every URI masked."""
     return _QUERY_SECRET.sub(r"\1***", _USERINFO.sub("***@", text))
+
+
+def redact_uri(uri: str) -> str:
+    """For text that is known to be one address, which may hold spaces, or secrets anywhere in its query."""
+    return uri if uri.startswith("sqlite:") else re.sub(r"\?.*", "?***", re.sub(r"(?<=://).*@", "***@", uri))

@@ -64,7 +64,7 @@ def dataset_of(settings):
     manifest = read_manifest(settings.data, cache)
     pack = Pack.of(manifest, Codec(settings.data.size, settings.data.frames), cache)
     for rows in pack.missing_shards():
-        assert pack.write_shard(rows.start, manifest.root, [manifest.examples[row].source for row in rows]) == []
+        pack.write_shard(rows.start, manifest.root, [manifest.examples[row].source for row in rows])
     return assemble(manifest, pack, settings.data)
 
 

@@ -78,10 +78,18 @@ def test_a_clip_that_cannot_be_read_says_why(tmp_path, monkeypatch):
     save_frames(tmp_path / "frames", numbered(3))
     (tmp_path / "frames/00002.jpg").write_bytes(b"")
     monkeypatch.setattr(clips, "MAX_FRAMES", 19)
-    reasons = {"cut.mp4": "cut off", "list.mp4": "not a video", "frames": "00002.jpg: .*empty", "whole.mp4": "1 to 19"}
+    reasons = {"cut.mp4": "cut off", "list.mp4": "not an MP4", "frames": "00002.jpg: .*empty", "whole.mp4": "1 to 19"}
     for name, reason in reasons.items():
         with pytest.raises(UnreadableError, match=reason):
             sampled(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv"])
+def test_the_beginning_of_a_video_is_not_taken_for_the_whole(tmp_path, name):
+    save_video(tmp_path / name, np.random.default_rng(0).integers(255, size=(60, 32, 32, 3), dtype=np.uint8), "mpeg4")
+    data = (tmp_path / name).read_bytes()
+    with pytest.raises(UnreadableError, match="cut off"):
+        CODEC.pack(data[: len(data) // 2])
 
 
 def test_one_crop_serves_all_frames_of_a_clip():
@@ -92,13 +100,15 @@ def test_one_crop_serves_all_frames_of_a_clip():
 
 
 def test_class_folders_may_hold_videos_and_folders_of_frames(tmp_path):
-    manifest = read_folders(tree(tmp_path, "a/1.mp4 a/1.jpg a/2/1.jpg a/2/2.jpg b/3.WEBM b/.DS_Store"), clips=True)
+    manifest = read_folders(
+        tree(tmp_path, "a/1.mp4 a/1.jpg a/2/1.jpg a/2/2.jpg a/2/thumbs/1.jpg b/3.WEBM b/.DS_Store"), clips=True
+    )
     assert [(example.id, example.label) for example in manifest.examples] == [
         ("a/1.mp4", "a"),
         ("a/2", "a"),
         ("b/3.WEBM", "b"),
     ]
-    assert manifest.notes == ["Left out files that are not clips: .jpg (1)."]
+    assert manifest.notes == ["Left out files that are not clips: .jpg (2)."]
 
 
 def test_r3d_18_takes_kinetics_weights_from_a_file(tmp_path):

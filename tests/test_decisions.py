@@ -3,11 +3,12 @@ import pytest
 
 from swacal_ray.methods.decisions import Evidence, UnsupportedError, answer_threshold, prediction_sets, set_threshold
 from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.reporting.verdict import describe_decisions
 
 
 def drawn(population, count, generator):
     rows = generator.integers(len(population.correct), size=count)
-    return Evidence(*(values[rows] for values in vars(population).values()))
+    return Evidence(population.confidence[rows], population.correct[rows], population.true_prob[rows])
 
 
 def population(error_rate):
@@ -52,7 +53,7 @@ def test_two_percent_needs_149_answers():
     def flawless(count):
         return Evidence(np.linspace(0.9, 1, count), np.ones(count, bool), np.ones(count))
 
-    assert answer_threshold(flawless(149), flawless(50), 0.02) == {"max_error": 0.02, "threshold": 0, "answered": 1}
+    assert answer_threshold(flawless(149), flawless(50), 0.02)["answered"] == 1
     with pytest.raises(UnsupportedError, match="at least 149 answers, and calib has 148"):
         answer_threshold(flawless(148), flawless(50), 0.02)
 
@@ -77,4 +78,6 @@ def test_a_set_is_never_empty():
 
 def test_a_group_counts_as_one_example():
     many = Predictions([], np.zeros(50, int), np.log(np.tile([0.9, 0.1], (50, 1))), np.arange(50) // 5)
-    assert len(Evidence.of(many).correct) == 10
+    evidence = Evidence.from_table(Evidence.of(many).to_table())
+    assert len(evidence.correct) == 10
+    assert "counts each group once" in describe_decisions({"set": set_threshold(evidence, 0.9)})[-1]

@@ -85,7 +85,7 @@ def test_all_unreadable_images_are_listed_at_once(commands):
     (data / "cat/page.jpg").write_text("<html>")
     (data / "cat/link.png").symlink_to("nowhere")
     output = commands.run("swacal", "train", "images", *TINY, "data.path=data", code=2)
-    assert "3 image(s)" in output
+    assert "3 example(s)" in output
     assert all(f"  {name}: " in output for name in ("ant/empty.png", "cat/page.jpg", "cat/link.png"))
 
 

@@ -65,20 +65,38 @@ def test_a_label_file_may_have_been_through_a_spreadsheet(tmp_path, text):
     assert [example.label for example in read_jester(root).examples] == ["Thumb Up", "No gesture", "Thumb Up"]
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("4471;Thumb Up", r"line 49: clip 4471 .*cat 20bn-jester-v1-\?\? \| tar xz"),
-        ("200;Thumb Up", "Clip 200 is listed twice"),
-        ("300", "no label in line 49"),
-        ("300;thumb up", "'Thumb Up' in .* 'thumb up' in jester-v1-train.csv line 49"),
-    ],
-)
-def test_a_bad_line_is_named(tmp_path, line, message):
-    root = release(tmp_path, "20bn")
-    root.write("jester-v1-train.csv", root.read("jester-v1-train.csv") + line.encode())
-    with pytest.raises(InputError, match=message):
-        read_jester(root)
+def test_all_faults_are_reported_together_with_file_and_line_or_skipped_and_counted(tmp_path):
+    root = release(tmp_path / "data", "20bn", frames=True)
+    write(tmp_path / "data/jester-v1-labels.csv", LABELS)
+    more = b"4471;Thumb Up\n300;Thumb Down\n301\n200;Thumb Up\n302; thumb  UP"
+    root.write("jester-v1-train.csv", root.read("jester-v1-train.csv") + more)
+    root.write("20bn-jester-v1/101/00002.jpg", b"broken")
+    for frame in (root / "20bn-jester-v1/203").names():
+        root.remove(f"20bn-jester-v1/203/{frame}")
+    with pytest.raises(InputError) as refusal:
+        dataset_of(tiny(root, tmp_path, *TINY_CLIPS))
+    assert str(refusal.value).splitlines()[:8] == [
+        "6 example(s) cannot be used:",
+        "  jester-v1-train.csv line 49: clip 4471 has no folder under 20bn-jester-v1/",
+        "  jester-v1-train.csv line 50: clip 300 has the unknown label 'Thumb Down'",
+        "  jester-v1-train.csv line 51: clip 301 has no label",
+        "  jester-v1-validation.csv line 1: clip 200 is already listed in jester-v1-train.csv line 52",
+        "  jester-v1-train.csv line 2: 20bn-jester-v1/101: 00002.jpg: not an image in a known format",
+        "  jester-v1-validation.csv line 4: 20bn-jester-v1/203: it has 0 frames, and a clip may have from 1 to 100,000",
+        "Unpack all parts together: cat 20bn-jester-v1-?? | tar xz",
+    ]
+    dataset = dataset_of(tiny(root, tmp_path, *TINY_CLIPS, "data.skip_bad=true"))
+    kept = [clip for split in dataset.splits.values() for clip in split.ids]
+    assert (dataset.skipped, dataset.classes, len(kept), "302" in kept) == (6, sorted(LABELS), 48 + 16 + 5 - 6, True)
+
+
+def test_parts_that_were_not_unpacked_get_the_command(tmp_path):
+    (tmp_path / "20bn-jester-v1-00").touch()
+    for _ in ("without labels", "with them"):
+        with pytest.raises(InputError, match=r"cat 20bn-jester-v1-\?\? \| tar xz"):
+            read_jester(Folder.at(tmp_path))
+        for split in ("train", "validation"):
+            write(tmp_path / f"jester-v1-{split}.csv", ["1;Thumb Up"])
 
 
 def test_frames_without_labels_are_explained(tmp_path):

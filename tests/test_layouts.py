@@ -40,6 +40,11 @@ def test_split_folders_are_matched_by_class_name(tmp_path, val):
     assert {row[1:] for row in rows(manifest)} == {("a", "train"), ("b", "train"), ("b", "val"), ("a", "test")}
 
 
+def test_split_folders_with_longer_names_are_not_taken_for_classes(tmp_path):
+    manifest = read_folders(tree(tmp_path, "training_set/a/1.png training_set/b/1.png seg_test/a/1.png"))
+    assert [row[1:] for row in rows(manifest)] == [("a", "test"), ("a", "train"), ("b", "train")]
+
+
 def test_a_class_may_be_called_train(tmp_path):
     assert read_folders(tree(tmp_path, "bus/1.png train/1.png")).classes == ["bus", "train"]
 
@@ -119,7 +124,7 @@ def test_parquet_with_numbers_splits_groups_and_absolute_paths(tmp_path):
         ("path,label\nx/1.png,a\nx/2.png,", "no label in line 3"),
         ("path,label\nx/1.png,tabby, cat", "line 2 has more cells"),
         ('path,label\nx/1.png,"a\nx/2.png,b', "Check its quotes"),
-        ("path,label\nx/1.png,a\nx/8.png,b\nx/9.png,b", "line 3: x/8.png\n  line 4: x/9.png"),
+        ("path,label\nx/8.png,a\nx/9.png,b", "line 2: x/8.png: no such file, .*line 3: x/9.png.*Relative paths"),
         ("path,label\nx/1.png,a\n./x/1.png,b", "twice, in line 2 and line 3"),
         ("path,label\nx/1.png,cat\nx/2.png,Cat", "'cat' in line 2 and 'Cat' in line 3"),
         ("path,label\nx/1.png,1\nx/2.png,1.0", "'1' in line 2 and '1.0' in line 3"),

@@ -63,7 +63,7 @@ def test_what_is_not_there_is_named(moved, tmp_path):
         swacal_ray.load(moved, "swag")
     with pytest.raises(InputError, match="neither a finished run"):
         swacal_ray.load(tmp_path)
-    with pytest.raises(InputError, match="at least 149 answers, and calib has 6"):
+    with pytest.raises(InputError, match="at least 149 answers, and calib has 5"):
         swacal_ray.load(moved).deciding(max_error=0.02)
 
 

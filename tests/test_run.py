@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from support import CLASSES, assert_same_predictions, make_images, plan_here, predictions, run_here, tiny
+from support import CLASSES, assert_same_predictions, dataset_of, make_images, plan_here, predictions, run_here, tiny
 from swacal_ray.config.load import load_settings
 from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.errors import DivergedError, InputError, SwacalError
@@ -157,6 +157,23 @@ def test_a_lost_snapshot_is_trained_again_and_a_stray_one_is_refused(finished, i
     first.rename(first.with_name("step-000000031.safetensors"))
     with pytest.raises(SwacalError, match=r"steps \[31, 32, 35, 37, 40\]"):
         run_here(tiny(images, tmp_path))
+
+
+def test_deleted_results_of_a_stage_are_trained_again(finished, images, tmp_path):
+    shutil.copytree(finished[0].run.root.url, tmp_path / finished[0].run.name)
+    for name in ("initial", "state", "final"):
+        next(tmp_path.rglob(f"{name}.safetensors")).unlink()
+    assert run_here(tiny(images, tmp_path))[1] == finished[1]
+
+
+def test_an_edited_network_is_another_trunk(images, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    names = set()
+    for width in (4, 8):
+        (tmp_path / "my_net.py").write_text(f"WIDTH = {width}")
+        settings = tiny(images, tmp_path, "model.name=my_net:make")
+        names.add(Plan.of(settings, dataset_of(settings)).name)
+    assert len(names) == 2
 
 
 def test_other_cycle_settings_train_only_their_branch_and_other_bins_nothing(finished, images, tmp_path, updates):

@@ -9,7 +9,7 @@ from swacal_ray.config.load import flatten, load_settings, shipped_recipes
 from swacal_ray.config.schema import Settings
 from swacal_ray.config.stages import stage_of
 from swacal_ray.errors import InputError
-from swacal_ray.redact import redact
+from swacal_ray.redact import redact, redact_uri
 
 KEYS = list(flatten(Settings().model_dump()))
 
@@ -106,3 +106,8 @@ def test_rates_follow_from_whether_the_model_is_pretrained():
 )
 def test_credentials_are_masked(text, masked):
     assert redact(text) == masked
+
+
+@pytest.mark.parametrize("uri", ["postgresql://me:hunter 2@db/x", "mssql+pyodbc:///?odbc_connect=PWD%3Dhunter2"])
+def test_an_address_is_masked_wherever_its_password_stands(uri):
+    assert "hunter" not in redact_uri(uri)

@@ -89,3 +89,10 @@ def test_a_touched_file_repacks_but_only_changed_content_is_other_data(tmp_path)
     assert (touched.pack != first.pack, touched.fingerprint) == (True, first.fingerprint)
     Image.new("RGB", (8, 8)).save(data / "ant/000.png")
     assert dataset_of(settings).fingerprint != first.fingerprint
+
+
+def test_calib_gives_rare_classes_and_large_groups_their_chance():
+    labels = ["common"] * 1000 + [str(row // 8) for row in range(1000)]
+    assert cut(labels)[1000:].count("calib") > 40
+    groups = ["large"] * 100 + [""] * 100
+    assert "calib" in {cut(["a", "b"] * 100, groups, seed=seed)[0] for seed in range(60)}

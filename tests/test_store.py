@@ -3,6 +3,8 @@ import os
 import socket
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import torch
@@ -118,3 +120,16 @@ def test_a_job_that_was_taken_over_stops(folder):
         folder.write(".lease/000000002", b"{}")
         with pytest.raises(SwacalError, match="taken over"):
             wait_for(first.check, seconds=30)
+
+
+def test_of_many_claimants_exactly_one_creates_a_file(folder):
+    def claim(name):
+        start.wait()
+        with suppress(FileExistsError):
+            folder.create(name, b"")
+            return name
+
+    start = threading.Barrier(4)
+    with ThreadPoolExecutor(4) as threads:
+        winners = list(filter(None, threads.map(claim, [str(number // 4) for number in range(800)])))
+    assert winners == [str(number) for number in range(200)]

@@ -10,7 +10,7 @@ from swacal_ray.pipeline.worker import work
 from swacal_ray.reporting.records import sweep_records
 from swacal_ray.reporting.terminal import print_report
 from swacal_ray.sweep.agenda import Agenda
-from swacal_ray.sweep.results import conclude_sweep, sweep_fingerprint
+from swacal_ray.sweep.results import check_any_finished, conclude_sweep, sweep_fingerprint
 from swacal_ray.sweep.search import Grid, Sampled, grid
 from swacal_ray.training.world import World
 
@@ -40,6 +40,7 @@ def work_off(agenda, most=1000):
 def sweep_here(settings, most=1000):
     base, agenda = agenda_of(settings)
     kinds = work_off(agenda, most)
+    check_any_finished(agenda)
     return base, conclude_sweep(base, agenda), kinds
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,11 @@ _OPTION = "--autoscaling-config="
 _UNKNOWN_COUNT = 1000
 
 
-def growth_limits(gcs_address: str, wants_gpus: bool) -> list[Nodes]:
-    """The worker nodes that the cluster may have; none if nothing can add any. Runs on the head node."""
+def growth_limits(gcs_address: str, likely: list[Nodes]) -> list[Nodes]:
+    """The worker nodes that the cluster may have; none if nothing can add any. Runs on the head node.
+
+    `likely` are the kinds of node to expect where the limits cannot be seen.
+    """
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             words = process.cmdline()
@@ -25,7 +29,7 @@ def growth_limits(gcs_address: str, wants_gpus: bool) -> list[Nodes]:
                 return worker_nodes(yaml.safe_load(Path(files[0]).expanduser().read_text()))
     if {"KUBERNETES_SERVICE_HOST", "RAY_CLUSTER_NAME"} <= os.environ.keys():
         # KubeRay keeps its limits in Kubernetes. Nothing is refused then, and a hopeless wait times out.
-        return [Nodes(cpus=1, gpus=int(wants_gpus), count=_UNKNOWN_COUNT)]
+        return [replace(kind, count=_UNKNOWN_COUNT) for kind in likely]
     return []
 
 

@@ -17,7 +17,7 @@ _FILES_PER_TASK = 512
 
 def predict_many(session: Session, predictor: Predictor, inputs: dict[str, str], emit: Emit) -> pa.Table:
     silence("ray.data")
-    files = pa.table({"id": list(inputs), "source": list(inputs.values())})
+    files = pa.table({"id": list(inputs), "source": list(map(os.fsencode, inputs.values()))})
     parts = [
         files.take(list(range(len(files))[i : i + _FILES_PER_TASK])) for i in range(0, len(files), _FILES_PER_TASK)
     ]
@@ -51,4 +51,4 @@ class _Copy:
         predictor.module.to("cuda" if gpu else "cpu")
 
     def __call__(self, files: pa.Table) -> pa.Table:
-        return self._predictor.predict(files["source"].to_pylist(), files["id"].to_pylist())
+        return self._predictor.predict(list(map(os.fsdecode, files["source"].to_pylist())), files["id"].to_pylist())

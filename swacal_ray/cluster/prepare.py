@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import ray.data
@@ -10,7 +11,7 @@ from swacal_ray.cluster.connect import silence
 from swacal_ray.cluster.session import Session
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Pack
-from swacal_ray.errors import InputError
+from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Counted, Emit
 from swacal_ray.store.folder import Folder
 
@@ -24,24 +25,22 @@ def pack_examples(session: Session, manifest: Manifest, pack: Pack, emit: Emit) 
         placement = pinned | {"compute": ray.data.TaskPoolStrategy(size=os.cpu_count())}
     post = session.post
 
-    def run() -> list[str]:
-        done, problems = pack.count - sum(map(len, missing)), []
-        post(Counted("Packing", done, pack.count))
+    done = pack.count - sum(map(len, missing))
+
+    def run() -> None:
         tasks = ray.data.from_items(shards, override_num_blocks=len(shards))
-        for result in tasks.map(partial(_pack_shard, pack, manifest.root), **placement).iter_rows():
-            done += result["count"]
-            problems += result["problems"].splitlines()
-            post(Counted("Packing", done, pack.count))
-        return problems
+        counts = tasks.map(partial(_pack_shard, pack, manifest.root), **placement).iter_rows()
+        for count in accumulate(row["count"] for row in counts):
+            post(Counted("Packing", done + count, pack.count))
 
-    if problems := session.watch(run, "a CPU to pack the data", emit):
-        heading = f"{len(problems):,} {pack.codec.noun}(s) in {manifest.root} cannot be read. Repair or remove them:"
-        raise InputError("\n  ".join([heading, *sorted(problems)]))
+    emit(Counted("Packing", done, pack.count))
+    try:
+        session.watch(run, "a CPU to pack the data", emit)
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise SwacalError(f"Packing stopped, and the same command goes on with it. {cause}") from None
 
 
-def _pack_shard(pack: Pack, root: Folder, shard: dict[str, Any]) -> dict[str, Any]:
-    problems = pack.write_shard(int(shard["start"]), root, list(shard["sources"]))
-    return {
-        "count": len(shard["sources"]),
-        "problems": "\n".join(" ".join(problem.splitlines()) for problem in problems),
-    }
+def _pack_shard(pack: Pack, root: Folder, shard: dict[str, Any]) -> dict[str, int]:
+    pack.write_shard(int(shard["start"]), root, list(shard["sources"]))
+    return {"count": len(shard["sources"])}

@@ -1,7 +1,7 @@
 """The driver's connection to Ray, and its watch over work that runs there."""
 
 import itertools
-import os
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -43,12 +43,13 @@ class _Mailbox:
 class Session:
     def __init__(self, settings: Cluster, address: str | None, emit: Emit) -> None:
         self.settings, self.is_private, self._emit = settings, address is None, emit
-        self._folder = Path.cwd()
         emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
+        on_terminate = signal.getsignal(signal.SIGTERM)
         if address:
             connect.join(address)
         else:
             connect.start_private(settings.workers or 1)
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a native stack trace
         # On the driver's node, which is the one node whose loss ends the job anyway.
         self._here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self._here).remote()
@@ -84,7 +85,9 @@ class Session:
         if self.is_private:
             return []
         on_head = ray.remote(growth_limits).options(num_cpus=0, resources={_HEAD: 0.001})
-        return ray.get(on_head.remote(ray.get_runtime_context().gcs_address, self.settings.device == "gpu"))
+        seen = set(self.alive_nodes()) - set(self.alive_nodes(only_head=True))
+        likely = list(seen) or [Nodes(cpus=1, gpus=int(self.settings.device == "gpu"))]
+        return ray.get(on_head.remote(ray.get_runtime_context().gcs_address, likely))
 
     def team(self, batch_size: int) -> Team:
         return form_team(self.settings, batch_size, self.alive_nodes(), self.possible_nodes())
@@ -94,6 +97,7 @@ class Session:
 
         Ctrl-C thus reaches this thread and not Ray's handlers, and a wait for nodes that never come can be ended.
         """
+        crowded = ray.available_resources().get("CPU", 0) < 1  # tasks then wait without any placement group
         result: Future[T] = Future()
         threading.Thread(target=_settle, args=(result, work), daemon=True).start()
         groups, last_event, told = Groups(), time.monotonic(), False
@@ -101,16 +105,14 @@ class Session:
             ended = bool(wait([result], _POLL_SECONDS).done)
             for event in ray.get(self._mailbox.take.remote()):
                 emit(event)
-                last_event, told = time.monotonic(), False
+                last_event, told, crowded = time.monotonic(), False, False
             if ended:
                 break
             check()
             if turn % 10 == 0:
                 groups.free_abandoned()
             quiet, limit = time.monotonic() - last_event, self.settings.wait_minutes
-            if quiet > min(_QUIET_SECONDS, 30 * limit) and (
-                groups.any_waiting() or not ray.cluster_resources().get("CPU")
-            ):
+            if quiet > min(_QUIET_SECONDS, 30 * limit) and (crowded or groups.any_waiting()):
                 if quiet > 60 * limit:
                     raise SwacalError(
                         f"Gave up after waiting {limit:g} minute(s) for {needs}. Nothing is lost: run the command "
@@ -119,9 +121,6 @@ class Session:
                 if not told:
                     emit(Notice(f"Waiting for {needs}, for {limit:g} minute(s) at most."))
                     told = True
-        # A second node on this machine unpacks a job's folder over the first's, and MKL aborts a process whose
-        # working folder has been deleted.
-        os.chdir(self._folder)
         return result.result()
 
 

@@ -7,6 +7,7 @@ import tempfile
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,11 @@ from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Emit, Notice
 from swacal_ray.pipeline.plan import Plan, Stage
 from swacal_ray.pipeline.worker import work
+from swacal_ray.redact import redact
 from swacal_ray.store.folder import StorageError
 from swacal_ray.training.world import World
+
+_PATIENCE = timedelta(minutes=30)  # as Ray's own: the others wait while the first worker deals with slow storage
 
 
 def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post: Emit) -> None:
@@ -90,7 +94,7 @@ class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]
 
     def after_exception(self, run_context: object, worker_exceptions: dict[int, Exception]) -> None:
         rank, error = min(worker_exceptions.items())
-        lines = [line for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+        lines = [line for line in redact(str(error)).splitlines() if line.strip()] or [type(error).__name__]
         self._post(Notice(f"Worker {rank} failed: {lines[-1].strip()[:200]}"))
 
 
@@ -123,4 +127,4 @@ class _FileBackend(_TorchBackend):  # type: ignore[misc]
 
 
 def _meet(backend: str, meeting: str, rank: int, size: int) -> None:
-    dist.init_process_group(backend, init_method=meeting, rank=rank, world_size=size)
+    dist.init_process_group(backend, init_method=meeting, rank=rank, world_size=size, timeout=_PATIENCE)

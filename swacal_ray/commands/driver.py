@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Self
 from swacal_ray.cluster.capacity import Team
 from swacal_ray.cluster.places import check_outlives_job, check_shared
 from swacal_ray.config.schema import Settings
-from swacal_ray.data.dataset import Dataset, assemble
+from swacal_ray.data.dataset import Dataset, assemble, check_faults
 from swacal_ray.data.layouts import read_manifest
 from swacal_ray.data.pack import Pack
 from swacal_ray.data.records import Codec
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
 from swacal_ray.pipeline.plan import Plan
-from swacal_ray.redact import redact
+from swacal_ray.redact import redact_uri
 from swacal_ray.reporting.progress import Display
 from swacal_ray.reporting.tracking import Record, Tracker
 from swacal_ray.reporting.tracking_uri import is_server
 from swacal_ray.store.folder import Folder
 from swacal_ray.store.lease import Lease
-from swacal_ray.store.run import PAGE, check_writable
+from swacal_ray.store.run import PAGE, REPORT, check_writable
 
 if TYPE_CHECKING:
     from swacal_ray.cluster.session import Session
@@ -36,13 +36,14 @@ class Driver(ExitStack):
         self.settings = settings
         self.display = Display()
         self.tracker = Tracker(settings, self.display)
+        self._folder = Path.cwd()
         self._lease: Lease | None = None
         self._address = settings.cluster.address or os.environ.get("RAY_ADDRESS")
 
     def __enter__(self) -> Self:
         check_outlives_job(self.settings)
         if ":" in self.settings.model.name:
-            sys.path.append(str(Path.cwd()))  # as `python` itself would, for the user's own module
+            sys.path.append(str(self._folder))  # as `python` itself would, for the user's own module
         super().__enter__()
         with ExitStack() as on_error:
             on_error.push(self)
@@ -73,6 +74,8 @@ class Driver(ExitStack):
         self.display(Status("Listing the data"))
         manifest = read_manifest(data, cache)
         pack = Pack.of(manifest, Codec(data.size, data.frames), cache)
+        if len(manifest.faults) > len(manifest.examples) / 10:  # not worth packing the rest to look for more
+            check_faults(manifest.faults, manifest.advice, data)
         if pack.missing_shards():
             from swacal_ray.cluster.prepare import pack_examples
 
@@ -84,7 +87,11 @@ class Driver(ExitStack):
         return dataset
 
     def plan(self) -> Plan:
-        plan = Plan.of(self.settings, self.dataset())
+        dataset = self.dataset()
+        # Where several nodes share a machine, each unpacks a job's folder over the last one's, and MKL aborts a
+        # process whose working folder has been deleted.
+        os.chdir(self._folder)
+        plan = Plan.of(self.settings, dataset)
         plan.run.check_identity(plan.identity)
         self.display(Notice(f"Run:  {plan.run.root}"))
         return plan
@@ -94,12 +101,20 @@ class Driver(ExitStack):
         """Be the run's only writer, with its settings recorded and its MLflow run open."""
         with Lease(plan.run.root) as self._lease:
             plan.run.check_identity(plan.identity)  # another job may have written it meanwhile
-            plan.run.record(plan.settings, plan.identity)
+            if not plan.run.root.has(REPORT):  # else config.yaml describes that report, until `concluding`
+                plan.run.record(plan.settings, plan.identity)
             self.tracker.begin(parent(plan))
             try:
                 yield
             finally:
                 self.disconnect()  # no worker may outlive the lease
+
+    def concluding(self, plan: Plan) -> None:
+        """Training is over, and the results that follow are those of these settings."""
+        self.disconnect()
+        self.display(Status("Scoring the methods"))
+        plan.run.root.remove(REPORT)
+        plan.run.record(plan.settings, plan.identity)
 
     def watch(self, work: Callable[[], None], team: Team, also: Emit | None = None) -> None:
         """Run training on Ray, and show it."""
@@ -118,7 +133,7 @@ class Driver(ExitStack):
         places = {"Report": str(plan.run.root / PAGE), "Model": str(plan.run.model)}
         if not self.tracker.finish(parent, children):
             return places
-        uri = redact(self.tracker.uri)
+        uri = redact_uri(self.tracker.uri)
         where = f"tracking.uri={uri}" if self.settings.tracking.uri else f"storage={self.settings.storage}"
         command = "swacal ui" if where == "storage=runs" else f"swacal ui {shlex.quote(where)}"
         return places | {"MLflow": uri if is_server(uri) else command}

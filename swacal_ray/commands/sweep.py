@@ -12,7 +12,7 @@ from swacal_ray.reporting.records import sweep_parent, sweep_records, trial_reco
 from swacal_ray.reporting.terminal import print_report
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.agenda import Agenda, Trial
-from swacal_ray.sweep.results import conclude_sweep, finished_plan, rows, sweep_fingerprint
+from swacal_ray.sweep.results import check_any_finished, conclude_sweep, finished_plan, rows, sweep_fingerprint
 from swacal_ray.sweep.search import Grid, Sampled, label
 
 
@@ -38,8 +38,8 @@ def _complete(base: Plan, grid: Grid | None, driver: Driver, deadline: float | N
         agenda.on_close = partial(_announce, base, agenda, driver)
         if not agenda.is_finished:
             _tune(base, agenda, team, driver, deadline)
-        driver.disconnect()
-        driver.display(Status("Scoring the trials"))
+        check_any_finished(agenda)
+        driver.concluding(base)
         return conclude_sweep(base, agenda)
 
 

@@ -32,8 +32,7 @@ def _complete(plan: Plan, driver: Driver) -> Json:
             store_initial(plan, *initial)
         if team:
             _fit(plan, team, driver)
-        driver.disconnect()
-        driver.display(Status("Scoring the methods"))
+        driver.concluding(plan)
         return conclude(plan)
 
 

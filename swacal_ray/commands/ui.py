@@ -12,7 +12,7 @@ import psutil
 
 from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError, SwacalError
-from swacal_ray.redact import redact
+from swacal_ray.redact import redact_uri
 from swacal_ray.reporting.tracking_uri import OFF, QUIET, is_server, sqlite_file, tracking_uri
 
 _HOST = "127.0.0.1"
@@ -21,7 +21,7 @@ _HOST = "127.0.0.1"
 def ui(settings: Settings, port: int, browser: bool) -> None:
     uri = tracking_uri(settings)
     if is_server(uri):
-        return _show(redact(uri).replace("***@", ""), browser)
+        return _show(redact_uri(uri).replace("***@", "").removesuffix("?***"), browser)
     if uri == OFF or ((database := sqlite_file(uri)) and not database.exists()):
         raise InputError(f"There are no runs at {uri}. Give the storage=… or tracking.uri=… that you trained with.")
     if _is_listening(port):

@@ -108,7 +108,7 @@ class _TextLoader(yaml.BaseLoader):
 
 def _read_recipe(recipe: str) -> Flat:
     shipped = shipped_recipes()
-    path = RECIPES / f"{recipe}.yaml" if recipe in shipped else Path(recipe).expanduser()
+    path = RECIPES / f"{recipe}.yaml" if recipe in shipped else Path(recipe)
     if not path.is_file():
         raise InputError(f"{recipe} is neither a YAML file nor a shipped recipe ({', '.join(shipped)}).")
     try:

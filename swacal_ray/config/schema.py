@@ -41,6 +41,7 @@ class Data(Section):
     size: Annotated[int, Field(ge=4, le=2048)] = 224
     frames: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Auto] = None
     stream: bool = False
+    skip_bad: bool = False
     split_seed: Seed = 0
     val_fraction: Share = 0.1
     test_fraction: Share = 0.1
@@ -98,7 +99,7 @@ class Train(Section):
 class Swa(Section):
     start: Share = 0.75
     shape: Shape = "cyclic"
-    cycle_epochs: Annotated[Positive | None, Auto] = None
+    cycle_epochs: Annotated[Annotated[float, Field(ge=1e-6)] | None, Auto] = None
     peak_lr: Annotated[Positive | None, Auto] = None
     floor_lr: Annotated[NonNegative | None, Auto] = None
 

@@ -24,6 +24,7 @@ _STAGES: dict[str, StageName] = {
     "data.manifest": "none",
     "data.cache": "none",
     "data.stream": "none",
+    "data.skip_bad": "none",  # what was skipped shows in the data's fingerprint
     "augment": "trunk",
     "model": "trunk",
     "train": "trunk",

@@ -6,6 +6,7 @@ Packing pays once for video decoding and resizing. Training then decodes only th
 import io
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import simplejpeg
@@ -14,7 +15,11 @@ from PIL import Image
 
 from swacal_ray.data.images import MAX_PIXELS, UnreadableError, decode, square
 
+if TYPE_CHECKING:
+    from av import VideoStream
+
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".avi", ".webm", ".mov", ".mkv"})
+FOREIGN_VIDEO_SUFFIXES = frozenset({".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".3gp", ".ogv"})
 MAX_FRAMES = 100_000
 KEPT_PER_SAMPLED = 4
 """A long clip is thinned evenly to this many times the sampled frames, which leaves room for jitter."""
@@ -58,18 +63,17 @@ def pack_video(data: bytes, size: int, frames: int) -> bytes:
     import av
 
     try:
-        with av.open(io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}) as video:
-            if not video.streams.video:
-                raise UnreadableError("it holds no video")
+        with av.open(
+            io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore"
+        ) as video:
+            if not video.streams.video or not video.streams.video[0].codec_context:
+                raise UnreadableError("it holds no video in a known codec")
             stream = video.streams.video[0]
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableError(f"{stream.width}×{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
             # Counted, since many files state no length or a wrong one.
             packets = [packet for packet in video.demux(stream) if packet.size]
-            if len(packets) < stream.frames - 1 and not video.format.name.startswith(
-                "avi"
-            ):  # AVI counts dropped frames
-                raise UnreadableError(f"it is cut off after {len(packets):,} of {stream.frames:,} frames")
+            _check_whole(stream, packets)
             wanted = set(kept(sum(not packet.is_discard for packet in packets), frames).tolist())
             pictures = (picture for packet in [*packets, None] for picture in stream.decode(packet))
             upright: Iterator[Image.Image] = (
@@ -79,7 +83,7 @@ def pack_video(data: bytes, size: int, frames: int) -> bytes:
             )
             return _record(square(picture, size) for picture in upright)
     except av.FFmpegError as error:
-        raise UnreadableError(f"not a video that can be decoded ({error.strerror})") from None
+        raise UnreadableError(f"not an MP4, MOV, AVI, WebM or MKV video that decodes ({error.strerror})") from None
 
 
 def sample_frames(record: bytes, phase: float, out: NDArray[np.uint8]) -> None:
@@ -88,6 +92,18 @@ def sample_frames(record: bytes, phase: float, out: NDArray[np.uint8]) -> None:
     bounds = np.frombuffer(record, "<u4", length + 1, offset=4)
     for frame, position in zip(out, spread(length, len(out), phase), strict=True):
         simplejpeg.decode_jpeg(memoryview(record)[bounds[position] : bounds[position + 1]], buffer=frame)
+
+
+def _check_whole(stream: "VideoStream", packets: list[Any]) -> None:
+    """A file that was cut off still decodes, but only to the beginning of its clip."""
+    container, last = stream.container, max((packet.pts or packet.dts or 0 for packet in packets), default=0)
+    if stream.frames:  # AVI also counts frames that were dropped, and numbers its packets by frame
+        is_cut = (last + 1 if container.format.name == "avi" else len(packets)) < stream.frames - 2
+    else:  # only a duration, in microseconds, which may be that of a longer sound track
+        seconds = float(last * (stream.time_base or 0)) + 2 / float(stream.average_rate or 1)
+        is_cut = len(container.streams) == 1 and seconds < 0.9e-6 * (getattr(container, "duration", None) or 0)
+    if is_cut:
+        raise UnreadableError(f"it is cut off after {len(packets):,} frames")
 
 
 def _record(frames: Iterator[Frame]) -> bytes:

@@ -1,7 +1,9 @@
 """A manifest that has been packed and split: all that training and evaluation know of the data."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +14,9 @@ from swacal_ray.data.manifest import OPEN, SPLITS, Manifest
 from swacal_ray.data.pack import Pack, Spans
 from swacal_ray.data.splits import cut_splits, find_units
 from swacal_ray.data.subsets import thin
-from swacal_ray.errors import some
+from swacal_ray.errors import InputError, some
 
+_LISTED = 1000
 UNKNOWN = -1
 """The label of an example of the open set."""
 
@@ -38,6 +41,7 @@ class Dataset:
     fingerprint: str
     """Of content, labels and splits: copying or touching the files leaves it as it is."""
     notes: list[str]
+    skipped: int
 
     def describe(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
@@ -54,7 +58,18 @@ class Dataset:
 
 
 def assemble(manifest: Manifest, pack: Pack, data: Data) -> Dataset:
-    examples, (digests, spans) = manifest.examples, pack.index()
+    digests, reasons, spans = pack.index()
+    unread = np.array(list(map(bool, reasons)))
+    faults = [f"{e.origin}{e.source}: {why}" for e, why in zip(manifest.examples, reasons, strict=True) if why]
+    faults = [*manifest.faults, *faults]
+    if not data.skip_bad:
+        pack.forget(spans[unread])  # a repair does not always change a stamp
+    check_faults(faults, manifest.advice, data)
+    if unread.all():
+        raise InputError(f"No {pack.codec.noun} can be read: {some(faults, 3)}.")
+    manifest = replace(manifest, examples=list(compress(manifest.examples, ~unread)))
+    examples, digests, spans = manifest.examples, list(compress(digests, ~unread)), spans[~unread]
+
     units = find_units(examples, digests)
     if manifest.test_from_val:
         examples = cut_splits(examples, units, {"test": 0.5}, data.split_seed, source="val")
@@ -74,12 +89,21 @@ def assemble(manifest: Manifest, pack: Pack, data: Data) -> Dataset:
             ]
 
     notes = [*manifest.notes, *_copies_across_splits(manifest, digests)]
+    if faults:
+        notes.append(f"Skipped {len(faults):,} bad {pack.codec.noun}(s): {some(faults, 3)}.")
     for name in ("train", "val", "test"):
         if absent := np.setdiff1d(range(len(index)), splits[name].labels).tolist():
             notes.append(
                 f"The {name} split has no {pack.codec.noun}s of {some([manifest.classes[i] for i in absent])}."
             )
-    return Dataset(pack, manifest.classes, splits, fingerprint(manifest.classes, content), notes)
+    return Dataset(pack, manifest.classes, splits, fingerprint(manifest.classes, content), notes, len(faults))
+
+
+def check_faults(faults: Sequence[str], advice: str, data: Data) -> None:
+    if faults and not data.skip_bad:
+        rest = [f"and {len(faults) - _LISTED:,} more"] if len(faults) > _LISTED else []
+        listing = "\n  ".join([f"{len(faults):,} example(s) cannot be used:", *faults[:_LISTED], *rest])
+        raise InputError(f"{listing}\n{advice}Repair or remove them, or leave them out with data.skip_bad=true.")
 
 
 def _copies_across_splits(manifest: Manifest, digests: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Class folders, with or without split folders above them."""
 
 import posixpath
+import re
 from collections import Counter
 
 from swacal_ray.data.clips import VIDEO_SUFFIXES
@@ -33,7 +34,7 @@ def read_folders(root: Folder, clips: bool = False) -> Manifest:
     unread = [
         path for path in files.keys() - found if not (posixpath.dirname(path) in found and suffix(path) in SUFFIXES)
     ]
-    others = Counter(suffix(path) or "no suffix" for path in unread if path.count("/") >= depth)
+    others = Counter(suffix(path) or "no suffix" for path in unread if path.count("/") >= depth and path[-1] != "/")
     if others:
         kinds = [f"{kind} ({count:,})" for kind, count in sorted(others.items())]
         notes.append(f"Left out files that are not {'clips' if clips else 'images'}: {some(kinds)}.")
@@ -59,7 +60,9 @@ def _split_folders(root: Folder, paths: list[str]) -> dict[str, str]:
     nested = {path.partition("/")[0] for path in paths if path.count("/") > 1}
     splits = {top: SPLIT_NAMES[top.lower()] for top in sorted(tops) if top.lower() in SPLIT_NAMES}
     if not nested & splits.keys() and (len(splits) < 2 or len(splits) < len(tops)):
-        return {}
+        splits = _splits_by_word(paths, nested)
+        if not splits:
+            return {}
     if not any(split == "train" and top in nested for top, split in splits.items()):
         raise InputError(
             f"{root} has split folders ({', '.join(splits)}) but no train/ with a folder for each class. "
@@ -70,3 +73,13 @@ def _split_folders(root: Folder, paths: list[str]) -> dict[str, str]:
             twins = " and ".join(top for top in splits if splits[top] == split)
             raise InputError(f"{root} has both {twins}. Keep one, or merge them.")
     return splits
+
+
+def _splits_by_word(paths: list[str], tops: set[str]) -> dict[str, str]:
+    """`seg_train/cat` beside `test_set/cat` are splits too, and must not become the classes."""
+    words = {
+        top: [SPLIT_NAMES[word] for word in re.findall("[a-z]+", top.lower()) if word in SPLIT_NAMES] for top in tops
+    }
+    splits = {top: found[0] for top, found in sorted(words.items()) if len(found) == 1}
+    classes = [{path.split("/")[1] for path in paths if path.startswith(f"{top}/")} for top in splits]
+    return splits if len(set(splits.values())) > 1 and set.intersection(*classes) else {}

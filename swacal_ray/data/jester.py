@@ -3,17 +3,17 @@
 Only the label files and the list of clip folders are read here. The five million frames are left to the packing tasks.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
-from swacal_ray.data.labels import check_filled, check_spelling
 from swacal_ray.data.listing import list_folders
 from swacal_ray.data.manifest import Example, Manifest, build_manifest
-from swacal_ray.data.tables import Row, read_rows
-from swacal_ray.errors import InputError, some
+from swacal_ray.data.tables import Row, plain_spelling, read_rows
+from swacal_ray.errors import InputError
 from swacal_ray.store.folder import Folder
 
 FRAMES = "20bn-jester-v1"
-_UNPACK = f"Unpack all parts together: cat {FRAMES}-?? | tar xz"
+_UNPACK = f"Unpack all parts together: cat {FRAMES}-?? | tar xz\n"
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,19 @@ class Release:
     val: str
     tests: tuple[str, ...]
     """The first that exists is used."""
+    classes: str | None
     frames: tuple[str, str, str] = (FRAMES, FRAMES, FRAMES)
 
 
 _RELEASES = (
-    Release("jester-v1-train.csv", "jester-v1-validation.csv", ("jester-v1-test-answers.csv", "jester-v1-test.csv")),
-    Release("train.csv", "validation.csv", ("test-answers.csv", "test.csv")),  # Qualcomm
-    Release("Train.csv", "Validation.csv", ("Test.csv",), ("Train", "Validation", "Test")),  # Kaggle
+    Release(
+        "jester-v1-train.csv",
+        "jester-v1-validation.csv",
+        ("jester-v1-test-answers.csv", "jester-v1-test.csv"),
+        "jester-v1-labels.csv",
+    ),
+    Release("train.csv", "validation.csv", ("test-answers.csv", "test.csv"), "labels.csv"),  # Qualcomm
+    Release("Train.csv", "Validation.csv", ("Test.csv",), None, ("Train", "Validation", "Test")),  # Kaggle
 )
 
 
@@ -40,37 +46,45 @@ def read_jester(root: Folder) -> Manifest | None:
         if any(name.startswith(FRAMES) for name in root.names()):
             raise InputError(
                 f"{root} has Jester's frames but not its labels. Put jester-v1-train.csv and jester-v1-validation.csv, "
-                f"or the labels/ folder, beside {FRAMES}/."
+                f"or the labels/ folder, beside {FRAMES}/. {_UNPACK * (FRAMES not in root.names())}"
             )
         return None
     release, labels = found
     test = next((name for name in release.tests if labels.has(name)), None)
-    files = {"train": release.train, "val": release.val, "test": test}
+    tables = {split: (file, _rows(labels / file)) for split, file in (("train", release.train), ("val", release.val))}
+    rows = _rows(labels / test) if test else []
+    if test and any(row.get("label") for _, row in rows):
+        tables["test"] = test, rows
+    classes = _classes(labels, release, tables["train"][1])
     clips = {folder: list_folders(root / folder) for folder in set(release.frames)}
-    examples: list[Example] = []
-    seen: dict[str, str] = {}
-    spellings: list[Row] = []
-    for (split, file), frames in zip(files.items(), release.frames, strict=True):
-        rows = _rows(str(labels / file)) if file else []
-        if split == "test" and not any(row.get("label") for _, row in rows):
-            continue
-        check_filled(str(labels / str(file)), [(place, {"label": ""} | row) for place, row in rows], "id", "label")
-        if missing := [f"{place}: clip {row['id']}" for place, row in rows if row["id"] not in clips[frames]]:
-            advice = _UNPACK if frames == FRAMES else "Check that the download is whole."
-            raise InputError(f"{file} {some(missing, 3)} have no folder under {root / frames}/. {advice}")
-        for place, row in rows:
-            clip, here = row["id"], f"{file} {place}"
-            if seen.setdefault(clip, here) != here:
-                raise InputError(f"Clip {clip} is listed twice, in {seen[clip]} and {here}. Keep one.")
-            examples.append(Example(clip, f"{frames}/{clip}", clips[frames][clip], row["label"], split))
-            spellings.append((here, row))
-    check_spelling(str(labels), spellings, "label")
 
-    manifest = build_manifest(root, examples, notes=[])
-    if any(example.split == "test" for example in examples):
-        return manifest
+    examples, faults, advice = [], [], ""
+    seen: dict[str, str] = {}
+    for (split, (file, rows)), frames in zip(tables.items(), release.frames, strict=False):
+        for place, row in rows:
+            clip, label, origin = row["id"], row.get("label", ""), f"{file} {place}: "
+            if clip not in clips[frames]:
+                faults.append(f"{origin}clip {clip} has no folder under {frames}/")
+                advice = _UNPACK if frames == FRAMES else ""
+            elif not (name := classes.get(plain_spelling(label))):
+                faults.append(f"{origin}clip {clip} has " + (f"the unknown label {label!r}" if label else "no label"))
+            elif seen.setdefault(clip, origin) != origin:
+                faults.append(f"{origin}clip {clip} is already listed in {seen[clip].removesuffix(': ')}")
+            else:
+                examples.append(Example(clip, f"{frames}/{clip}", clips[frames][clip], name, split, origin=origin))
+
     note = "The official test clips have no labels, so half of the official validation clips are the test split."
-    return replace(manifest, notes=[note], test_from_val=True)
+    manifest = build_manifest(root, examples, [] if "test" in tables else [note], faults, advice)
+    return replace(manifest, test_from_val="test" not in tables)
+
+
+def _classes(labels: Folder, release: Release, train: list[Row]) -> dict[str, str]:
+    """Each class's name by its plain spelling: from the list of classes, or else as most training rows spell it."""
+    if release.classes and labels.has(release.classes):
+        names = [row["label"] for _, row in read_rows(str(labels / release.classes), ["label"], if_no_header=["label"])]
+    else:
+        names = [name for name, _ in Counter(row.get("label", "") for _, row in train).most_common()]
+    return {plain_spelling(name): name for name in reversed(names) if name}
 
 
 def _find_release(root: Folder) -> tuple[Release, Folder] | None:
@@ -87,5 +101,5 @@ def _find_release(root: Folder) -> tuple[Release, Folder] | None:
     return None
 
 
-def _rows(file: str) -> list[Row]:
-    return read_rows(file, ["id"], ["label"], aliases={"video_id": "id"}, if_no_header=["id", "label"])
+def _rows(file: Folder) -> list[Row]:
+    return read_rows(file.url, ["id"], ["label"], aliases={"video_id": "id"}, if_no_header=["id", "label"])

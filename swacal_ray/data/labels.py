@@ -14,27 +14,27 @@ def read_labels(table: str, root: Folder | None = None) -> Manifest:
     """Relative paths start at `root`, or else at the folder of the table."""
     root = root or Folder.holding(table)[0]
     rows = read_rows(table, required=["path", "label"], optional=["split", "group"])
-    check_filled(table, rows, "path", "label", "split")
+    _check_filled(table, rows, "path", "label", "split")
     if odd := [f"{place} ({row['split']})" for place, row in rows if not _split(row)]:
         raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
     for column in ("label", "group"):
-        check_spelling(table, rows, column)
+        _check_spelling(table, rows, column)
 
     places: dict[str, str] = {}
     for place, row in rows:
         example_id = _example_id(root, row["path"])
         if places.setdefault(example_id, place) != place:
             raise InputError(f"{table} names {example_id} twice, in {places[example_id]} and {place}. Keep one.")
-    stamps = dict(zip(places, stamp_all(root, list(places)), strict=True))
-    if missing := [f"  {places[example_id]}: {example_id}" for example_id, stamp in stamps.items() if stamp is None]:
-        advice = f"Relative paths start at {root}; data.path sets another folder."
-        raise InputError("\n".join([f"{table} names {len(missing):,} file(s) that do not exist. {advice}", *missing]))
-
-    examples = [
-        Example(example_id, example_id, stamp or "", row["label"], _split(row), row.get("group", ""))
-        for (example_id, stamp), (_, row) in zip(stamps.items(), rows, strict=True)
-    ]
-    return build_manifest(root, examples, notes=[])
+    name = Folder.holding(table)[1]
+    examples, missing = [], []
+    for source, stamp, (place, row) in zip(places, stamp_all(root, list(places)), rows, strict=True):
+        origin = f"{name} {place}: "
+        if stamp:
+            examples.append(Example(source, source, stamp, row["label"], _split(row), row.get("group", ""), origin))
+        else:
+            missing.append(f"{origin}{source}: no such file")
+    advice = f"Relative paths start at {root}; data.path sets another folder. "
+    return build_manifest(root, examples, [], missing, advice)
 
 
 def _split(row: dict[str, str]) -> str:
@@ -47,13 +47,13 @@ def _example_id(root: Folder, path: str) -> str:
     return path.removeprefix(root.url + "/")
 
 
-def check_filled(table: str, rows: list[Row], *columns: str) -> None:
+def _check_filled(table: str, rows: list[Row], *columns: str) -> None:
     for column in columns:
         if blank := [place for place, row in rows if row.get(column) == ""]:
             raise InputError(f"{table} has no {column} in {some(blank)}. Fill it in, or remove the row.")
 
 
-def check_spelling(table: str, rows: list[Row], column: str) -> None:
+def _check_spelling(table: str, rows: list[Row], column: str) -> None:
     """Refuse `Cat` beside `cat`, or `1` beside `1.0`: only the user knows whether those are one thing or two."""
     first: dict[str, tuple[str, str]] = {}
     for place, row in rows:

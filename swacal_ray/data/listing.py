@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 from swacal_ray.config.stages import fingerprint
 from swacal_ray.data import images
-from swacal_ray.data.clips import VIDEO_SUFFIXES
+from swacal_ray.data.clips import FOREIGN_VIDEO_SUFFIXES, VIDEO_SUFFIXES
 from swacal_ray.data.manifest import locate
 from swacal_ray.data.records import suffix
 from swacal_ray.store.folder import Folder
@@ -20,7 +20,10 @@ Stamps = dict[str, str]
 
 
 def list_files(root: Folder) -> Stamps:
-    """By path below `root`. Links are followed, and what operating systems hide is left out."""
+    """By path below `root`. Links are followed, and what operating systems hide is left out.
+
+    An empty folder is listed with a slash at its end.
+    """
     if root.is_local:
         return dict(_walk(root.url, "", frozenset()))
     found = root.impatient().request(lambda: root.fs.find(root.url, detail=True))
@@ -41,13 +44,20 @@ def find_images(files: Stamps) -> Stamps:
 
 
 def find_clips(files: Stamps) -> Stamps:
-    """Video files, and folders of images. Pictures that lie beside videos are thumbnails, not frames."""
-    videos = {path: stamp for path, stamp in files.items() if suffix(path) in VIDEO_SUFFIXES}
+    """Video files, and folders of images. Pictures that lie beside videos are thumbnails, not frames.
+
+    Empty folders and videos of other formats are included, so that they are reported and not passed over.
+    """
+    videos = {path: stamp for path, stamp in files.items() if suffix(path) in VIDEO_SUFFIXES | FOREIGN_VIDEO_SUFFIXES}
     frames = defaultdict(list)
     for path, stamp in sorted(find_images(files).items()):
         frames[posixpath.dirname(path)].append((path, stamp))
-    parents = {posixpath.dirname(path) for path in [*videos, *frames] if path}
-    return videos | {folder: fingerprint(stamps) for folder, stamps in frames.items() if folder not in parents}
+    beside_videos = {posixpath.dirname(path) for path in videos}
+    children = Counter(posixpath.dirname(folder) for folder in frames if folder)
+    # Of a folder's pictures and its folders, the more numerous are taken: not a cover, and not a clip's `thumbs/`.
+    folders = {folder for folder in frames.keys() - beside_videos if len(frames[folder]) > children[folder]}
+    folders |= {path[:-1] for path in files if path.endswith("/") and path.count("/") > 1}
+    return videos | {f: fingerprint(frames[f]) for f in folders if not f or posixpath.dirname(f) not in folders}
 
 
 def stamp_all(root: Folder, sources: Sequence[str]) -> list[str | None]:
@@ -77,9 +87,10 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
     real = os.path.realpath(folder)
     if real in above:  # a link back to a parent
         return
-    for entry in os.scandir(folder):
-        if _is_hidden(entry.name):
-            continue
+    entries = [entry for entry in os.scandir(folder) if not _is_hidden(entry.name)]
+    if prefix and not entries:
+        yield prefix, ""
+    for entry in entries:
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})
         else:  # a broken link is listed too, and is then reported as unreadable

@@ -35,6 +35,8 @@ class Example(NamedTuple):
     label: str
     split: str = "train"
     group: str = ""
+    origin: str = ""
+    """Where a label file names it, for messages."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Manifest:
     """What the user should know about how the files were read."""
     test_from_val: bool = False
     """Whether the test split is to be cut from the validation data, not from the training data."""
+    faults: Sequence[str] = ()
+    """Rows of a label file that give no example, each with its line and the reason."""
+    advice: str = ""
+    """What usually mends those."""
 
 
 def locate(root: Folder, source: str) -> tuple[Folder, str]:
@@ -56,10 +62,14 @@ def locate(root: Folder, source: str) -> tuple[Folder, str]:
     return root, source
 
 
-def build_manifest(root: Folder, examples: Sequence[Example], notes: list[str]) -> Manifest:
+def build_manifest(
+    root: Folder, examples: Sequence[Example], notes: list[str], faults: Sequence[str] = (), advice: str = ""
+) -> Manifest:
     # macOS writes an accent as two code points and other systems as one; it is the same class.
     examples = sorted(example._replace(label=unicodedata.normalize("NFC", example.label)) for example in examples)
     classes = sorted({example.label for example in examples if example.split == "train"})
+    if len(classes) < 2 and faults:
+        raise InputError(f"{len(faults):,} example(s) cannot be used, and too few remain: {some(faults, 3)}. {advice}")
     if len(classes) < 2:
         raise InputError(
             f"The training data in {root} has {'only the class ' + classes[0] if classes else 'no labelled examples'}; "
@@ -70,7 +80,7 @@ def build_manifest(root: Folder, examples: Sequence[Example], notes: list[str]) 
     if strangers := sorted({f"{e.label!r} in {e.split}" for e in examples if e.label not in known}):
         raise InputError(f"Classes with no training examples: {some(strangers)}. Classes are matched by name.")
     _check_groups(examples)
-    return Manifest(root, examples, classes, notes)
+    return Manifest(root, examples, classes, notes, faults=faults, advice=advice if faults else "")
 
 
 def _check_groups(examples: Sequence[Example]) -> None:

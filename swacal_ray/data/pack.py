@@ -54,31 +54,37 @@ class Pack:
         stored = set(self.folder.names())
         return [rows for rows in self.shards if not {_records_file(rows.start), _index_file(rows.start)} <= stored]
 
-    def write_shard(self, first_row: int, root: Folder, sources: list[str]) -> list[str]:
-        """Decode and store one shard. If any of its examples cannot be read, store nothing and say why, for each."""
+    def write_shard(self, first_row: int, root: Folder, sources: list[str]) -> None:
+        """Decode and store one shard. An example that cannot be read gets an empty record, and its reason."""
 
-        def load(source: str) -> tuple[str, bytes] | str:
+        def load(source: str) -> tuple[str, bytes, str]:
             try:
-                return self.codec.encode(*locate(root, source))
-            except (UnreadableError, OSError, StorageError) as error:
-                return f"{source}: {error.__cause__ or error}"
+                return *self.codec.encode(*locate(root, source)), ""
+            except (UnreadableError, FileNotFoundError) as error:
+                return "", b"", str(error)
+            except StorageError as error:
+                if not isinstance(error.__cause__, PermissionError | IsADirectoryError | NotADirectoryError):
+                    raise  # an outage is no fault of this example's
+                return "", b"", str(error.__cause__)
 
         with ThreadPoolExecutor(1 if root.is_local else 16) as threads:
-            results = list(threads.map(load, sources))
-        loaded = [result for result in results if not isinstance(result, str)]
-        if len(loaded) == len(results):
-            digests, records = zip(*loaded, strict=True)
-            ends = np.cumsum(list(map(len, records)))
-            index = {"digest": digests, "shard": [first_row] * len(ends), "start": np.r_[0, ends[:-1]], "end": ends}
-            self.folder.write(_records_file(first_row), b"".join(records))
-            self.folder.write_table(_index_file(first_row), pa.table(index))
-        return [result for result in results if isinstance(result, str)]
+            digests, records, faults = zip(*threads.map(load, sources), strict=True)
+        ends = np.cumsum(list(map(len, records)))
+        places = {"shard": [first_row] * len(ends), "start": np.r_[0, ends[:-1]], "end": ends}
+        self.folder.write(_records_file(first_row), b"".join(records))
+        self.folder.write_table(_index_file(first_row), pa.table({"digest": digests, "fault": faults} | places))
 
-    def index(self) -> tuple[list[str], Spans]:
-        """A hash of each example's content, and where its record lies."""
+    def index(self) -> tuple[list[str], list[str], Spans]:
+        """For each example a hash of its content, why it cannot be read if so, and where its record lies."""
         with ThreadPoolExecutor(16) as threads:
             table = pa.concat_tables(threads.map(lambda r: self.folder.read_table(_index_file(r.start)), self.shards))
-        return table["digest"].to_pylist(), np.column_stack([table[name] for name in ("shard", "start", "end")])
+        spans = np.column_stack([table[name] for name in ("shard", "start", "end")])
+        return table["digest"].to_pylist(), table["fault"].to_pylist(), spans
+
+    def forget(self, spans: Spans) -> None:
+        """Have the shards of these records packed again next time."""
+        for shard in np.unique(spans[:, 0]):
+            self.folder.remove(_index_file(shard))
 
     def read(self, spans: Spans, phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
         """Those examples, decoded."""
@@ -89,7 +95,7 @@ class Pack:
         """For a pack of images, each shard's first row and all its pixels."""
         for rows in self.shards:
             data = self.folder.read(_records_file(rows.start))
-            yield rows.start, np.frombuffer(data, np.uint8).reshape(len(rows), *self.codec.shape)
+            yield rows.start, np.frombuffer(data, np.uint8).reshape(-1, *self.codec.shape)
 
 
 def _records_file(first_row: int) -> str:

@@ -30,7 +30,7 @@ class Codec:
 
     def encode(self, folder: Folder, name: str) -> tuple[str, bytes]:
         """A hash of the example's content, and its record. An image's record is its raw pixels."""
-        if self.frames and suffix(name) not in clips.VIDEO_SUFFIXES:
+        if self.frames and suffix(name) not in clips.VIDEO_SUFFIXES | clips.FOREIGN_VIDEO_SUFFIXES:
             source = folder / name
             names = clips.in_numeric_order([name for name in source.names() if suffix(name) in images.SUFFIXES])
             files = source.read_all([names[position] for position in clips.kept(len(names), self.frames)])

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import compress, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 from swacal_ray.data.manifest import Example
 from swacal_ray.errors import InputError
+
+Units = Mapping[int, Counter[str]]
+"""The class counts of each unit, in a seeded order."""
 
 
 def lot(seed: int, name: str) -> bytes:
@@ -52,10 +56,11 @@ def cut_splits(
     for split, fraction in fractions.items():
         if not fraction or split in splits:
             continue
-        required = split != "calib"
-        wanted = {label: max(round(fraction * count), required) for label, count in total.items()}
-        taken = _take(free, wanted, left, total, required)
-        if required and not taken:
+        if split == "calib":
+            taken = _every_nth(free, left, fraction * total.total() / left.total(), seed)
+        elif not (
+            taken := _take(free, {label: max(round(fraction * n), 1) for label, n in total.items()}, left, total)
+        ):
             raise InputError(
                 f"There are too few examples or groups to cut a {split} split and still train on every class. "
                 f"Add more, or supply a {split} split."
@@ -67,24 +72,31 @@ def cut_splits(
     return [example._replace(split=split) for example, split in zip(examples, splits, strict=True)]
 
 
-def _take(
-    free: Mapping[int, Counter[str]], wanted: dict[str, int], left: Counter[str], total: Counter[str], required: bool
-) -> list[int]:
-    """The units that bring a split's class counts nearer to `wanted`, never taking the last of a class from `left`."""
-
-    def can_spare(counts: Counter[str]) -> bool:
-        return all(count < left[label] for label, count in counts.items())
-
+def _take(free: Units, wanted: dict[str, int], left: Counter[str], total: Counter[str]) -> list[int]:
+    """The units that bring a split's class counts nearer to `wanted`."""
     taken = []
     for unit, counts in free.items():
         # How much the squared distance to `wanted` shrinks, weighted so that a rare class counts as much as any.
         gain = sum(count * (2 * wanted[label] - count) / total[label] for label, count in counts.items())
-        if gain > 0 and can_spare(counts):
+        if gain > 0 and _spare(counts, left):
             taken.append(unit)
-            left.subtract(counts)
             wanted.update({label: wanted[label] - count for label, count in counts.items()})
-    if required and not taken:  # every group is far larger than the split: the smallest will have to do
-        taken = sorted((unit for unit in free if can_spare(free[unit])), key=lambda unit: free[unit].total())[:1]
-        for unit in taken:
-            left.subtract(free[unit])
-    return taken
+    if taken:
+        return taken
+    # Every group is far larger than the split, so the smallest will have to do.
+    by_size = sorted(free, key=lambda unit: free[unit].total())
+    return list(islice((unit for unit in by_size if _spare(free[unit], left)), 1))
+
+
+def _every_nth(free: Units, left: Counter[str], share: float, seed: int) -> list[int]:
+    """A stratified sample in which every unit has the same chance, whatever its size or class, as guarantees need."""
+    units = sorted(free, key=lambda unit: free[unit].most_common(1)[0][0])
+    turns = np.floor(np.arange(len(units) + 1) * share + np.random.default_rng(seed).random())
+    return [unit for unit in compress(units, np.diff(turns)) if _spare(free[unit], left)]
+
+
+def _spare(counts: Counter[str], left: Counter[str]) -> bool:
+    """Take `counts` out of `left`, unless that would take the last of a class."""
+    if can := all(count < left[label] for label, count in counts.items()):
+        left.subtract(counts)
+    return can

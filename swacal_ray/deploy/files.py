@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 
 import pyarrow as pa
@@ -32,7 +33,7 @@ def find_inputs(location: str, codec: Codec) -> dict[str, str]:
     found += [path for path in files if suffix(path) in FOREIGN_SUFFIXES]  # they get a row that says why not
     if not found:
         raise InputError(f"{location} holds no {codec.noun}s.")
-    return {(path or name).encode(errors="replace").decode(): (root / path).url for path in sorted(found)}
+    return {os.fsencode(path or name).decode(errors="backslashreplace"): (root / path).url for path in sorted(found)}
 
 
 def write_output(table: pa.Table, file: str) -> None:

@@ -27,20 +27,28 @@ class Evidence:
     confidence: Floats
     correct: NDArray[np.bool_]
     true_prob: Floats
+    grouped: bool = False
+    """Whether some of these examples stand for several."""
 
     @classmethod
     def of(cls, predictions: Predictions) -> "Evidence":
         """With one example from each unit, as the guarantees count on independent ones."""
         order = np.random.default_rng(0).permutation(len(predictions.units))
         rows = order[np.unique(predictions.units[order], return_index=True)[1]]
-        return cls(predictions.confidence[rows], predictions.correct[rows], np.exp(-predictions.nll[rows]))
+        return cls(
+            predictions.confidence[rows],
+            predictions.correct[rows],
+            np.exp(-predictions.nll[rows]),
+            len(rows) < len(order),
+        )
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Evidence":
-        return cls(*(table[name].to_numpy() for name in ("confidence", "correct", "true_prob")))
+        confidence, correct, true_prob, grouped = (column.to_numpy() for column in table.columns)
+        return cls(confidence, correct, true_prob, bool(grouped.any()))
 
     def to_table(self) -> pa.Table:
-        return pa.table(vars(self))
+        return pa.table(vars(self) | {"grouped": np.full(len(self.correct), self.grouped)})
 
 
 NO_EVIDENCE = Evidence(np.empty(0), np.empty(0, bool), np.empty(0))
@@ -79,7 +87,8 @@ def answer_threshold(calib: Evidence, val: Evidence, max_error: float) -> dict[s
             f"{wrong[0]:,} of {answers[0]:,} answers on calib are wrong. "
             "Raise data.calib_fraction, or allow more errors."
         )
-    return {"max_error": max_error, "threshold": float(thresholds[passed - 1]), "answered": answers[passed - 1] / count}
+    threshold, answered = float(thresholds[passed - 1]), float(answers[passed - 1] / count)
+    return {"max_error": max_error, "threshold": threshold, "answered": answered, "grouped": calib.grouped}
 
 
 def set_threshold(calib: Evidence, coverage: float) -> dict[str, Any]:
@@ -95,7 +104,7 @@ def set_threshold(calib: Evidence, coverage: float) -> dict[str, Any]:
             f"{math.ceil(coverage / (1 - coverage) - 1e-9):,} independent examples in calib, and it has {count:,}. "
             "Raise data.calib_fraction."
         )
-    return {"coverage": coverage, "threshold": float(np.sort(calib.true_prob)[missed - 1])}
+    return {"coverage": coverage, "threshold": float(np.sort(calib.true_prob)[missed - 1]), "grouped": calib.grouped}
 
 
 def prediction_sets(probs: Floats, threshold: float) -> NDArray[np.bool_]:

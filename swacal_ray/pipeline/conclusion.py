@@ -48,6 +48,7 @@ def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None =
         "steps_per_epoch": plan.steps_per_epoch,
         "stages": stages,
         "settings": settings_of(plan.settings, "data", "trunk", "branch", "evaluation"),
+        "skipped": plan.dataset.skipped,
         "data_notes": plan.dataset.notes,
         "notes": notes,
     } | (extra or {})

@@ -12,7 +12,7 @@ from swacal_ray.training.pretrained import initial_weights
 
 def make_initial(plan: Plan) -> tuple[Architecture, Weights] | None:
     """Build the model, which also checks it, unless the run has it already. Nothing is stored yet."""
-    if plan.trunk.files.home.has(ARCHITECTURE):
+    if {ARCHITECTURE, INITIAL} <= set(plan.trunk.files.home.names()):
         return None
     settings, data = plan.settings, plan.settings.data
     architecture = describe(

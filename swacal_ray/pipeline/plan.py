@@ -1,6 +1,8 @@
 """What a run consists of: a trunk and its branches, each named by a fingerprint of all that it depends on."""
 
 import hashlib
+import importlib.util
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +15,7 @@ from swacal_ray.data.dataset import Dataset
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import Folder
 from swacal_ray.store.run import RunFolder
-from swacal_ray.store.stage import EVALUATION, TRAINING, StageFiles, steps_in
+from swacal_ray.store.stage import EVALUATION, FINAL, STATE, TRAINING, StageFiles, steps_in
 from swacal_ray.training.schedule import Cycles, Decay, Schedule
 
 
@@ -32,7 +34,8 @@ class Stage:
 
     def is_trained(self) -> bool:
         has_snapshots = set(self.schedule.snapshot_steps) <= set(steps_in(self.files.snapshots))
-        return has_snapshots and self.files.home.has(TRAINING)
+        results = {"trunk": [STATE], "sgd": [FINAL], "cycles": []}[self.kind]
+        return has_snapshots and {TRAINING, *results} <= set(self.files.home.names())
 
     def is_done(self) -> bool:
         if self.evaluation is None or not self.files.home.has(EVALUATION):
@@ -44,15 +47,14 @@ class Stage:
 class Plan:
     settings: Settings
     dataset: Dataset
-    weights_digest: str | None
-    """Of the file that `model.pretrained` names, which only the driver may have."""
+    contents: Flat
+    """For the settings that name a file, which only the driver may have: what is in it."""
     storage: Folder
     name: str
 
     @classmethod
     def of(cls, settings: Settings, dataset: Dataset) -> "Plan":
-        digest = _file_digest(settings.pretrained) if isinstance(settings.pretrained, str) else None
-        unnamed = cls(settings, dataset, digest, Folder.at(settings.storage), "")
+        unnamed = cls(settings, dataset, _contents(settings), Folder.at(settings.storage), "")
         return replace(unnamed, name=settings.name or f"{settings.recipe}-{unnamed.trunk.key[:8]}")
 
     @property
@@ -63,8 +65,7 @@ class Plan:
     def identity(self) -> Flat:
         """What may never change under one name: the data and the trunk."""
         data = {"data": f"{self.dataset.describe()} ({self.dataset.fingerprint})"}
-        weights = {"model.pretrained": f"a file ({self.weights_digest})"} if self.weights_digest else {}
-        return data | settings_of(self.settings, "data", "trunk") | weights
+        return data | settings_of(self.settings, "data", "trunk") | self.contents
 
     @property
     def batch_size(self) -> int:
@@ -128,9 +129,20 @@ class Plan:
         return Decay(start, stop, self._total, self.settings.lr, int(train.warmup * self._total), drop_every)
 
 
-def _file_digest(path: str) -> str:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:12]
-    except OSError as error:
-        raise InputError(f"model.pretrained={path} is not true, false or a file: {error.strerror}.") from None
+def _contents(settings: Settings) -> Flat:
+    contents = {}
+    if isinstance(file := settings.pretrained, str):
+        try:
+            contents["model.pretrained"] = f"a file ({_digest(Folder.at(file).url)})"
+        except OSError as error:
+            raise InputError(f"model.pretrained={file} is not true, false or a file: {error.strerror}.") from None
+    module, colon, _ = settings.model.name.partition(":")
+    with suppress(ImportError, ValueError, OSError):  # building the network explains a module that is not there
+        if colon and (found := importlib.util.find_spec(module)) and found.origin:
+            contents["model.name"] = f"{settings.model.name} ({_digest(found.origin)})"
+    return contents
+
+
+def _digest(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]

@@ -6,7 +6,7 @@ augment:
   shift: 0.125
   flip: true
 model:
-  name: resnet50.tv2_in1k
+  name: resnet50.tv_in1k
 train:
   epochs: 25
   batch_size: 64

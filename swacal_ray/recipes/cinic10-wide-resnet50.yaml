@@ -1,4 +1,4 @@
 # The paper's CINIC-10 experiment with a Wide-ResNet-50. Give data.path.
 extends: cinic10-resnet50
 model:
-  name: wide_resnet50_2.tv2_in1k
+  name: wide_resnet50_2.tv_in1k

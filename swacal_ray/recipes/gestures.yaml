@@ -8,7 +8,7 @@ augment:
 model:
   name: small_cnn3d
 train:
-  epochs: 32
+  epochs: 40
   batch_size: 32
   lr: 0.05
   weight_decay: 2e-3

@@ -19,6 +19,7 @@ from filelock import FileLock
 
 from swacal_ray.config.schema import Settings
 from swacal_ray.pipeline.events import Emit, Notice
+from swacal_ray.redact import redact, redact_uri
 from swacal_ray.reporting.serving import log_model
 from swacal_ray.reporting.tracking_uri import OFF, QUIET, is_server, sqlite_file, tracking_uri
 from swacal_ray.store.folder import Folder
@@ -104,9 +105,10 @@ class Tracker:
                     write()
             except Exception as error:  # whatever is wrong with the tracker, the run goes on
                 self._error = error
-                cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
+                address = redact_uri(self.uri)
+                cause = redact(str(error).replace(self.uri, address) or type(error).__name__).splitlines()[0][:200]
                 advice = "No work is lost: run the same command again to fill in its record."
-                self._emit(Notice(f"MLflow at {self.uri} could not be written ({cause}). {advice}"))
+                self._emit(Notice(f"MLflow at {address} could not be written ({cause}). {advice}"))
 
         if self.uri != OFF:
             self._thread.submit(attempt)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError
+from swacal_ray.redact import redact_uri
 from swacal_ray.store.folder import Folder
 
 OFF = "off"
@@ -21,7 +22,9 @@ def tracking_uri(settings: Settings) -> str:
         storage = Folder.at(settings.storage)
         return f"{SQLITE}{storage if storage.is_local else Folder.at(Settings().storage)}/mlflow.db"
     if uri != OFF and not uri.startswith(_SERVERS + _DATABASES):
-        raise InputError(f"tracking.uri={uri} is not a server (http://…), a database (sqlite:///FILE) or `{OFF}`.")
+        raise InputError(
+            f"tracking.uri={redact_uri(uri)} is not a server (http://…), a database (sqlite:///FILE) or `{OFF}`."
+        )
     return f"{SQLITE}{Folder.at(uri.removeprefix(SQLITE))}" if uri.startswith(SQLITE) else uri
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from swacal_ray.methods.selection import merit
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.store.folder import Json
 
@@ -22,6 +23,8 @@ def _of_sweep(report: Json) -> Iterator[str]:
     yield f"On validation data {best.setting} was best{noise}."
     if failed := len(report["sweep"]["failed"]):
         yield f"{failed} trial(s) failed."
+    for error in report["sweep"]["failed_baselines"]:
+        yield f"An SGD baseline failed. {error}"
     if unfinished := report["sweep"]["unfinished"]:
         yield f"The deadline left {unfinished} trial(s) unfinished; the same command goes on with them."
 
@@ -31,10 +34,12 @@ def _of_run(report: Json) -> str:
     test = methods[name]["test"]
     opening = f"Selected {name} ({test['accuracy']:.1%} test accuracy, ECE {test['ece']:.1%})"
     if REFERENCE not in methods:
-        return f"{opening}; this is one seed's result, and no SGD baseline was trained to compare it with."
+        return f"{opening}; this is one seed's result, and there is no SGD baseline to compare it with."
     if name.partition("+")[0] not in _FROM_BASELINE:
         return f"{opening}: on this one seed its test NLL {_comparison(methods[name])}."
     rival = best_averaging(report)
+    if methods[rival]["forward_passes"] > report["settings"]["eval.max_forward_passes"]:
+        return f"{opening}: none of sweep.methods fits eval.max_forward_passes, so on this one seed none competed."
     return (
         f"{opening}: averaging lost on validation data, and on this one seed the test NLL of its best method, "
         f"{rival}, {_comparison(methods[rival])}."
@@ -42,10 +47,11 @@ def _of_run(report: Json) -> str:
 
 
 def best_averaging(report: Json) -> str:
-    """The best on validation data among the methods that use the snapshots and fit the budget."""
+    """The best on validation data among the competing methods that use the snapshots."""
     methods, budget = report["methods"], report["settings"]["eval.max_forward_passes"]
-    names = [name for name in methods if name.partition("+")[0] not in _FROM_BASELINE]
-    return min((n for n in names if methods[n]["forward_passes"] <= budget), key=lambda n: methods[n]["cv_nll"])
+    competing = report["sweep"]["methods"] if "sweep" in report else methods.keys() - _FROM_BASELINE
+    names = [name for name in methods if name.partition("+")[0] in competing]
+    return min(names, key=lambda name: merit(methods[name]["forward_passes"], methods[name]["cv_nll"], budget))
 
 
 def describe_decisions(decisions: Json) -> list[str]:
@@ -64,6 +70,8 @@ def describe_decisions(decisions: Json) -> list[str]:
         )
         if test := rule.get("test"):
             lines[-1] += f"; on the test split {test['coverage']:.1%}, with {test['size']:.2f} classes on average"
+    if any(rule and rule["grouped"] for rule in decisions.values()):
+        lines.append("The guarantee counts each group once: it is for one example from a new group")
     return [f"{line}." for line in lines]
 
 

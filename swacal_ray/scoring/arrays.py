@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 
 from swacal_ray.errors import InputError
 from swacal_ray.metrics.predictions import Floats, Predictions
@@ -62,13 +62,18 @@ def checked_matrix(labels: ArrayLike, matrix: ArrayLike, kind: Kind, place: Plac
     refuse(~np.isfinite(highest), place, lambda row: f"has {highest[row]} among its {kind}.")
 
     count, indices = len(values), numbers.astype(np.int64)
+    if kind == "log_probs":
+        _check_sums(np.exp(logsumexp(values, axis=1)), place)
     if kind != "probs":
         return Predictions([], indices, log_softmax(values, axis=1), np.arange(count))
     hint = "If these are logits, call them so."
     outside = (values.min(axis=1) < 0) | (highest > 1 + _ROUNDING)
     refuse(outside, place, lambda _: f"has a probability outside 0 to 1. {hint}")
-    sums = values.sum(axis=1)
-    refuse(abs(sums - 1) > _SUM_TOLERANCE, place, lambda row: f"has probabilities that sum to {sums[row]:g}, not 1.")
+    _check_sums(values.sum(axis=1), place)
     probs = np.minimum(values, 1) if highest.max() > 1 else values
     with np.errstate(divide="ignore"):
         return Predictions([], indices, np.log(probs), np.arange(count), given_probs=probs)
+
+
+def _check_sums(sums: Floats, place: Place) -> None:
+    refuse(abs(sums - 1) > _SUM_TOLERANCE, place, lambda row: f"has probabilities that sum to {sums[row]:g}, not 1.")

@@ -19,6 +19,7 @@ from swacal_ray.scoring.arrays import refuse
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^-(?i)inf$"
 _PADDING = ' \t"\u00a0'
+_MISSING = ("", "nan", "NaN", "NA", "N/A", "#N/A", "NULL", "<NA>")
 _HEAD_BYTES = 2**20
 
 
@@ -68,6 +69,9 @@ class Columns:
                 )
         rows = start + 2 + np.delete(np.arange(len(table) + len(ragged)), [row.number - 1 for row in ragged])
         table = pa.table([pc.utf8_trim(column, _PADDING) for column in table.columns], names)
+        for column in table.columns if b'"' in data else ():
+            broken = pc.match_substring_regex(column, "[\r\n]").to_numpy()
+            refuse(broken, lambda row: f"row {rows[row]}", lambda _: "has a cell of several lines. Check its quotes.")
         filled = sum(pc.binary_length(column).to_numpy() for column in table.columns) > 0
         return cls(table, rows) if np.all(filled) else cls(table.filter(filled), rows[filled])
 
@@ -110,16 +114,16 @@ class Columns:
             own = [spellings.setdefault(canonical(text), len(spellings)) for text in encoded.dictionary.to_pylist()]
             positions.append(np.array(own)[encoded.indices.to_numpy()])
         labels = list(spellings)
-        numeric = np.array([label.isdecimal() for label in labels])
+        numeric = np.array([label.isdecimal() for label in labels]) | (set(labels) == {"-1", "1"})
         are_numbers = numeric[positions[0]].mean() > 0.5 and len(labels) - numeric.sum() <= max(numeric.sum(), 3)
         first: dict[str, str] = {}
         twins = [first.setdefault(plain_spelling(label), label) for label in labels]
         problems = [
-            "is empty" if label in ("", "nan", "NaN")
-            else "is not a class number like the others" if are_numbers and not label.isdecimal()
+            "stands for no value" if label in _MISSING
+            else "is not a class number like the others" if are_numbers and not is_number
             else f"is spelled {twin!r} elsewhere" if twin != label
             else ""
-            for label, twin in zip(labels, twins, strict=True)
+            for label, twin, is_number in zip(labels, twins, numeric, strict=True)
         ]  # fmt: skip
         for name, codes in zip(names, positions, strict=True):
             self._refuse_labels(name, codes, labels, problems)

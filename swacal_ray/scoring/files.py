@@ -35,33 +35,47 @@ def _from_npz(data: bytes) -> Predictions:
         arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
     except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile):
         raise InputError("it is not an NPZ file of plain arrays. Save it with numpy.savez, without objects.") from None
-    kind = next((kind for kind in _KINDS if kind in arrays), None)
-    if not kind or "labels" not in arrays:
+    kinds = [kind for kind in _KINDS if kind in arrays]
+    if not kinds or "labels" not in arrays:
         raise InputError(f"it needs the arrays `labels` and either `probs` or `logits`, but has {some(list(arrays))}.")
-    if arrays["labels"].dtype.kind not in "US":
-        return checked_matrix(arrays["labels"], arrays[kind], kind)
-    if "classes" not in arrays:
+    labels = arrays["labels"]
+    if "classes" in arrays:
+        columns = Columns(pa.table({"labels": labels.astype(str).ravel()}), np.arange(labels.size))
+        labels = _class_numbers(columns, "labels", arrays["classes"].astype(str).ravel().tolist())
+    elif labels.dtype.kind in "US":
         raise InputError("its labels are names, so it needs an array `classes` that names each column.")
-    labels = arrays["labels"].astype(str).ravel()
-    columns = Columns(pa.table({"labels": labels}), np.arange(len(labels)))
-    return checked_matrix(_class_numbers(columns, "labels", arrays["classes"].astype(str).tolist()), arrays[kind], kind)
+    return _agreed({kind: checked_matrix(labels, arrays[kind], kind) for kind in kinds})
+
+
+def _agreed(readings: dict[Kind, Predictions]) -> Predictions:
+    """A file may hold both raw logits and calibrated probabilities, and only its owner knows which are meant."""
+    (first, predictions), *others = readings.items()
+    for kind, other in others:
+        if other.probs.shape != predictions.probs.shape or not np.allclose(other.probs, predictions.probs, atol=1e-3):
+            raise InputError(f"it has both {first} and {kind}, which disagree. Keep the one to score.")
+    return predictions
+
+
+def _matrix(columns: Columns, label: str, kind: Kind) -> Predictions | None:
+    """From a column of lists, or from a column for each class."""
+    if name := columns.find(kind):
+        return checked_matrix(columns.numbers(label), columns.lists(name), kind, columns.place)
+    matches = [match for name in columns.table.column_names if (match := _ONE_CLASS.fullmatch(name))]
+    if not (wide := [match for match in matches if f"{match[1].lower()}s" == kind]):
+        return None
+    labels = _class_numbers(columns, label, [match[2] for match in wide])
+    named = [number for number, match in enumerate(wide) if not match[2].isdecimal()]
+    if len(named) <= len(wide) - 2 and (strays := [wide[number][2] for number in named if number not in labels]):
+        raise InputError(f"its {kind} columns are numbered, but one is for {strays[0]!r}. Rename or remove it.")
+    return checked_matrix(labels, np.stack([columns.numbers(match[0]) for match in wide]).T, kind, columns.place)
 
 
 def _from_table(columns: Columns) -> Predictions | TopLabel:
     label = columns.find(*_LABEL)
     if label and not len(columns.rows):
         raise InputError("there are no rows below the header.")
-    for kind in _KINDS if label else ():
-        assert label is not None
-        if name := columns.find(kind):
-            return _with_units(
-                columns, checked_matrix(columns.numbers(label), columns.lists(name), kind, columns.place)
-            )
-        matches = [match for name in columns.table.column_names if (match := _ONE_CLASS.fullmatch(name))]
-        if wide := [match for match in matches if f"{match[1].lower()}s" == kind]:
-            labels = _class_numbers(columns, label, [match[2] for match in wide])
-            matrix = np.stack([columns.numbers(match[0]) for match in wide]).T
-            return _with_units(columns, checked_matrix(labels, matrix, kind, columns.place))
+    if label and (readings := {kind: matrix for kind in _KINDS if (matrix := _matrix(columns, label, kind))}):
+        return _with_units(columns, _agreed(readings))
 
     predicted, confidence = columns.find("pred_label", "prediction"), columns.find("confidence")
     if not (label and predicted and confidence):

@@ -44,7 +44,7 @@ class Folder:
         text = str(location)
         if text.startswith("s3://"):
             return cls(text.rstrip("/"))
-        return cls(os.path.abspath(Path(text.removeprefix("file://")).expanduser()))  # noqa: PTH100 - keeps links
+        return cls(os.path.abspath(os.path.expanduser(text.removeprefix("file://"))))  # noqa: PTH100, PTH111
 
     @classmethod
     def holding(cls, file: str) -> tuple["Folder", str]:
@@ -114,9 +114,15 @@ class Folder:
 
     def create(self, name: str, data: bytes) -> None:
         """Write a file that must be new. Of several writers one succeeds, and the others get `FileExistsError`."""
-        if self.is_local:
+
+        def exclusively() -> None:  # fsspec's local "create" first looks and then writes, so two can both win
             self._local(name).parent.mkdir(parents=True, exist_ok=True)
-        self.request(lambda: self.fs.pipe_file((self / name).url, data, mode="create"))
+            with self._local(name).open("xb") as file:
+                file.write(data)
+
+        self.request(
+            exclusively if self.is_local else lambda: self.fs.pipe_file((self / name).url, data, mode="create")
+        )
 
     def remove(self, name: str) -> None:
         """Delete a file, or a folder with all that it holds, if it is there."""

@@ -11,7 +11,7 @@ from swacal_ray import __version__
 from swacal_ray.config.load import Flat
 from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError
-from swacal_ray.redact import redact
+from swacal_ray.redact import redact_uri
 from swacal_ray.store.folder import FORMAT, Folder, Json, StorageError, check_format
 from swacal_ray.store.stage import StageFiles
 
@@ -82,8 +82,8 @@ class RunFolder:
         """Write `config.yaml`. The run's id is drawn once, and is how MLflow finds the run again."""
         run_id = self.config()["run"]["id"] if self.root.has(CONFIG) else uuid.uuid4().hex
         config: Json = {"format": FORMAT} | settings.resolved() | {"name": self.name}
-        config["tracking"]["uri"] = settings.tracking.uri and redact(settings.tracking.uri)
-        config["cluster"]["address"] = settings.cluster.address and redact(settings.cluster.address)
+        config["tracking"]["uri"] = settings.tracking.uri and redact_uri(settings.tracking.uri)
+        config["cluster"]["address"] = settings.cluster.address and redact_uri(settings.cluster.address)
         config["run"] = {"id": run_id, "identity": identity}
         config["versions"] = {"swacal-ray": __version__, "python": python_version()}
         config["versions"] |= {name: version(name) for name in _LIBRARIES}

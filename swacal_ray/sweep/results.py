@@ -21,13 +21,16 @@ def sweep_fingerprint(base: Plan) -> str:
     return fingerprint("sweep", base.trunk.key, settings_of(base.settings, "branch", "evaluation", "sweep"))
 
 
+def check_any_finished(agenda: Agenda) -> None:
+    if not any(trial.candidates for trial in agenda.trials):
+        reasons = [f"{label(trial.point)}: {trial.error}" for trial in agenda.trials if trial.error]
+        listing = "\n  ".join(reasons or ["The deadline came first."])
+        raise SwacalError(f"No trial finished. What was trained is kept.\n  {listing}")
+
+
 def conclude_sweep(base: Plan, agenda: Agenda) -> Json:
     finished = [(trial, finished_plan(trial, agenda)) for trial in agenda.trials if trial.candidates]
     failed = [trial for trial in agenda.trials if trial.error]
-    if not finished:
-        reasons = [f"  {label(trial.point)}: {trial.error}" for trial in failed] or ["  The deadline came first."]
-        raise SwacalError("\n".join(["No trial finished. What was trained is kept.", *reasons]))
-
     budget = base.settings.eval.max_forward_passes
     finished_by_merit = sorted(
         finished, key=lambda pair: merit(pair[0].best.forward_passes, pair[0].best.cv_nll, budget)
@@ -47,6 +50,8 @@ def conclude_sweep(base: Plan, agenda: Agenda) -> Json:
         "winner": owners[winner][0].point,
         "failed": [{**trial.point, "error": trial.error} for trial in failed],
         "unfinished": unfinished,
+        "methods": base.settings.sweep.methods,
+        "failed_baselines": [error for key, error in agenda.errors.items() if key.startswith("sgd-")],
         "baselines": [row for baseline, (_, plan) in baselines.items() for row in rows(plan, candidates_of(baseline))],
     }
     extra = {

@@ -50,7 +50,7 @@ class TrainState:
         )
         for parameter in self._parameters.values():  # so that the state has the same shape at every step
             self._optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-        self._dtype = _autocast_type(options.precision, world.device)
+        self._dtype = _autocast_type(options.precision, world)
         self._scaler = torch.amp.GradScaler(world.device.type, enabled=self._dtype == torch.float16)
 
     def update(self, pixels: Tensor, labels: Tensor, lr: float) -> None:
@@ -123,7 +123,9 @@ def _synchronised(classifier: Classifier, options: Optimization, world: World) -
     return classifier
 
 
-def _autocast_type(precision: str, device: torch.device) -> torch.dtype | None:
-    if precision == "auto" and device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+def _autocast_type(precision: str, world: World) -> torch.dtype | None:
+    if precision == "auto" and world.device.type == "cuda":
+        # One old GPU decides for all: only float16 scales its loss, and DDP would mix scaled and plain gradients.
+        is_old = not torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.float16 if world.sum(torch.tensor(int(is_old), device=world.device)) else torch.bfloat16
     return {"bfloat16": torch.bfloat16, "float16": torch.float16}.get(precision)

@@ -10,7 +10,14 @@ pytestmark = pytest.mark.cluster
 
 def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, run, tmp_path):
     run.fs.put(str(make_clips(tmp_path / "clips")), "bucket/clips", recursive=True)
-    words = *TINY_CLIPS, "model.name=networks:gated_3d", "data.path=s3://bucket/clips", "train.epochs=4"
+    words = (
+        *TINY_CLIPS,
+        "model.name=networks:gated_3d",
+        "data.path=s3://bucket/clips",
+        "train.epochs=4",
+        "swa.cycle_epochs=0.5",
+        "cluster.workers=2",
+    )
     reference = Folder.at(f"{run}-unbroken")
     site.finish(site.start(reference, *words))
 

@@ -1,0 +1,29 @@
+"""One sweep over four cycle lengths against four separate runs: `python benchmarks/sweep.py CIFAR10 STORAGE`.
+
+The data is packed beforehand. Each command has its own empty storage, so that none finds a trunk to reuse.
+"""
+
+import subprocess
+import sys
+import time
+
+LENGTHS = ("1", "0.25", "0.5", "2")
+
+
+def main(data: str, storage: str) -> None:
+    def seconds(command: str, folder: str, *words: str) -> float:
+        places = f"data.path={data}", f"data.cache={storage}/cache", f"storage={storage}/{folder}"
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "swacal_ray", command, "cifar10", *places, *words], check=True)
+        taken = time.perf_counter() - start
+        print(f"{folder}: {taken:.0f} s", flush=True)
+        return taken
+
+    seconds("prepare", "prepare")
+    sweep = seconds("sweep", "sweep", f"sweep.cycle_epochs={','.join(LENGTHS)}")
+    separate = sum(seconds("train", f"train-{length}", f"swa.cycle_epochs={length}") for length in LENGTHS)
+    print(f"The sweep took {sweep:.0f} s and the four runs {separate:.0f} s: a ratio of {sweep / separate:.2f}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,144 @@
+"""The video pipeline against a DataLoader, its memory at ten times the clips, and the check of Jester's labels.
+
+The clips are made here in Jester's layout and size, by panning over the two photographs that scikit-learn ships.
+"""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+from swacal_ray.cluster.stream import RayStream
+from swacal_ray.commands.driver import Driver
+from swacal_ray.config.load import load_settings
+from swacal_ray.config.schema import Settings
+from swacal_ray.data.clips import spread
+from swacal_ray.data.dataset import Dataset
+from swacal_ray.data.jester import FRAMES
+from swacal_ray.data.layouts import read_manifest
+from swacal_ray.pipeline.loading import load
+from swacal_ray.store.folder import Folder
+from swacal_ray.training.world import World
+
+CLIPS, DISTINCT, LENGTH = 3000, 100, 37
+SIZE, SAMPLED, BATCH = 112, 16, 16
+JESTER = {"train": 118_562, "validation": 14_787, "test": 14_743}
+
+
+def write_labels(root: Path, sizes: dict[str, int]) -> list[Path]:
+    """Returns the clip folders that the labels name."""
+    (root / FRAMES).mkdir(parents=True)
+    first = 0
+    for split, size in sizes.items():
+        lines = [f"{clip};Gesture {clip % 5}\n" for clip in range(first, first + size)]
+        (root / f"jester-v1-{split}.csv").write_text("".join(lines))
+        first += size
+    return [root / FRAMES / str(clip) for clip in range(first)]
+
+
+def write_clips(root: Path, count: int) -> None:
+    photos, generator = load_sample_images().images, np.random.default_rng(0)
+    folders = write_labels(root, {"train": count, "validation": 10, "test": 10})
+    for number, folder in enumerate(folders):
+        folder.mkdir()
+        top, left = generator.integers(200, size=2)
+        for frame in range(LENGTH):
+            file = folder / f"{frame + 1:05d}.jpg"
+            if number < DISTINCT:
+                window = photos[number % 2][top : top + 200, left + 2 * frame : left + 2 * frame + 352]
+                Image.fromarray(window).resize((176, 100)).save(file)
+            else:
+                file.hardlink_to(folders[number % DISTINCT] / file.name)
+
+
+class PillowClips(torch.utils.data.Dataset[torch.Tensor]):
+    """As people write it by hand, but already decoding only the sampled frames."""
+
+    def __init__(self, root: Path) -> None:
+        self.folders = [root / FRAMES / str(clip) for clip in range(CLIPS)]
+
+    def __len__(self) -> int:
+        return len(self.folders)
+
+    def __getitem__(self, clip: int) -> torch.Tensor:
+        files = sorted(self.folders[clip].iterdir())
+        frames = (Image.open(files[k]).convert("RGB") for k in spread(len(files), SAMPLED))
+        return torch.from_numpy(np.array([frame.resize((SIZE, SIZE), Image.Resampling.BILINEAR) for frame in frames]))
+
+
+def settings_for(root: Path) -> Settings:
+    return load_settings("videos", [f"data.path={root}", f"storage={root}-runs", "data.calib_fraction=0"])
+
+
+@contextmanager
+def packed(root: Path) -> Iterator[Dataset]:
+    with Driver(settings_for(root)) as driver:
+        driver.session  # noqa: B018 - starts Ray
+        yield driver.dataset()
+
+
+def streamed(dataset: Dataset) -> Iterator[torch.Tensor]:
+    examples = load(dataset, World(), RayStream(tasks=2, cpus=1), always_stream=True, neighbours=1)["train"]
+    return examples.read(np.random.default_rng().permutation(len(examples.labels)), BATCH)
+
+
+def rate(batches: Iterable[torch.Tensor]) -> float:
+    start = time.perf_counter()
+    return sum(len(batch) for batch in batches) / (time.perf_counter() - start)
+
+
+def compare_rates(root: Path) -> None:
+    loader = torch.utils.data.DataLoader(PillowClips(root), BATCH, shuffle=True, num_workers=2)
+    start = time.perf_counter()
+    with packed(root) as dataset:
+        print(f"Starting Ray and packing {CLIPS:,} clips, once: {time.perf_counter() - start:.0f} s")
+        rounds = [(rate(loader), rate(streamed(dataset))) for _ in range(3)]
+    for name, rates in zip(("DataLoader", "swacal"), zip(*rounds, strict=True), strict=True):
+        print(f"{name}: {statistics.median(rates):.0f} clips a second ({min(rates):.0f} to {max(rates):.0f})")
+    print(f"Ratio: {statistics.median(ours / theirs for theirs, ours in rounds):.2f}")
+
+
+def peak_memory(root: Path) -> float:
+    """In GB, over this process and all of Ray, while a consumer slower than the decoders reads one epoch."""
+
+    def used() -> int:
+        total = 0
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            with suppress(psutil.Error):
+                total += process.memory_full_info().pss
+        return total
+
+    with packed(root) as dataset:
+        return max(used() for _ in streamed(dataset)) / 1e9
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        few, many, full = (Path(scratch, name) for name in ("few", "many", "full"))
+        write_clips(few, CLIPS // 10)
+        write_clips(many, CLIPS)
+        # A fresh process for each measurement, and both sets packed before memory is measured.
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+            fresh.submit(compare_rates, many).result()
+            _, small, large = fresh.map(peak_memory, (few, few, many))
+        print(f"Peak memory: {small:.2f} GB for {CLIPS // 10:,} clips, {large:.2f} GB for {CLIPS:,}")
+
+        for folder in write_labels(full, JESTER):
+            folder.mkdir()
+        start = time.perf_counter()
+        count = len(read_manifest(settings_for(full).data, Folder.at(scratch)).examples)
+        print(f"Labels and folders of {count:,} clips checked in {time.perf_counter() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -107,7 +107,7 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def wait_for(condition, seconds=240, pause=0.05):
+def wait_for(condition, seconds=180, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"

@@ -34,6 +34,7 @@ def tune_agenda(
 ) -> None:
     """Returns when the agenda is finished, or after `seconds`. `before` is called ahead of each stage."""
     silence("ray.tune", "ray.air", "ray.train")
+    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the newer output prints a banner even when told to be silent
     os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_MAX_PENDING_TRIALS_PG=str(agenda.width))
     trial = tune.with_parameters(
         _train_stage, base=without_secrets(base), team=team, one_machine=one_machine, post=post
@@ -84,5 +85,9 @@ class _AgendaSearcher(Searcher):  # type: ignore[misc]
         elif result and "error" in result:  # else the deadline stopped it
             self._agenda.end(key, result["error"], is_final=result["diverged"])
 
+    # Tune saves its searcher now and then. There is nothing to save that the run folder does not have.
     def save(self, checkpoint_path: str) -> None:
-        """Tune asks for this now and then. There is nothing to save that the run folder does not have."""
+        pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}

@@ -138,7 +138,7 @@ def test_a_bad_table_names_the_cause(tmp_path, text, message):
         labelled(tmp_path, text)
 
 
-cells = st.text("ab é猫,;\t\"'=\n0.", min_size=1).map(str.strip).filter(bool)
+cells = st.text("ab é猫,;\t\"'=0.", min_size=1).map(str.strip).filter(bool)
 
 
 @given(st.lists(st.tuples(cells, cells), min_size=1), st.sampled_from(",;\t"), st.sampled_from(["utf-8", "utf-8-sig"]))

@@ -49,7 +49,7 @@ def test_every_form_of_a_full_matrix_gives_the_same_figures(scored, tmp_path):
     np.savez(tmp_path / "logits.npz", labels=["a", "b", "b"], logits=np.log(PROBS) + 3, classes=["a", "b"])
     pq.write_table(pa.table({"label": LABELS, "probs": list(PROBS)}), tmp_path / "lists.parquet")
     results = [scored(name) for name in ("probs.npz", "logits.npz", "lists.parquet")]
-    results.append(scored("names.csv", "label,prob_dog,prob_Cat\ndog,0.8,0.2\nCat,0.3,0.7\nCat,0.6,0.4"))
+    results.append(scored("names.csv", "True Label,Prob Dog,PROB_CAT\ndog,0.8,0.2\nCat,0.3,0.7\nCat,0.6,0.4"))
     results.append(scored("shuffled.csv", "prob_1,label,prob_0\n0.2,0,0.8\n0.7,1,0.3\n0.4,1,0.6"))
     results.append(swacal_ray.score(LABELS, probs=PROBS, bins=10))
     for scores in results:

@@ -113,7 +113,7 @@ def _read_recipe(recipe: str) -> Flat:
         raise InputError(f"{recipe} is neither a YAML file nor a shipped recipe ({', '.join(shipped)}).")
     try:
         with path.open("rb") as file:
-            document = yaml.load(file, _TextLoader) or {}
+            document = yaml.load(file, _TextLoader)
     except (yaml.YAMLError, OSError) as error:
         raise InputError(f"{path} cannot be read as YAML: {error}") from None
     if not isinstance(document, dict):

@@ -77,8 +77,10 @@ def build_manifest(
             "class, or train/, val/ and test/ folders that do."
         )
     known = set(classes)
-    if strangers := sorted({f"{e.label!r} in {e.split}" for e in examples if e.label not in known}):
-        raise InputError(f"Classes with no training examples: {some(strangers)}. Classes are matched by name.")
+    if strangers := sorted({f"{e.origin}{e.label!r} in {e.split}" for e in examples if e.label not in known}):
+        raise InputError(
+            f"Classes with no training examples: {some(strangers)}. Training has {some(list(map(repr, classes)))}."
+        )
     _check_groups(examples)
     return Manifest(root, examples, classes, notes, faults=faults, advice=advice if faults else "")
 

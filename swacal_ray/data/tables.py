@@ -48,6 +48,8 @@ def read_rows(
         cells = [cell.strip() for cell in cells]
         if any(cells[len(header) :]):
             raise InputError(f"{location} {place} has more cells than the header. Quote cells that hold a separator.")
+        if any("\n" in cells[index] for index in columns.values() if index < len(cells)):
+            raise InputError(f"{location} has a cell of several lines that ends in {place}. Check its quotes.")
         if any(cells):
             cells += [""] * (len(header) - len(cells))
             rows.append((place, {column: cells[index] for column, index in columns.items()}))
@@ -69,8 +71,13 @@ def plain_spelling(label: str) -> str:
     return " ".join(label.casefold().split()).removesuffix(".0")
 
 
+def column_name(cell: str) -> str:
+    """`True Label` is `true_label`."""
+    return "_".join(cell.strip().strip('"').lower().split())
+
+
 def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().lower() for cell in cells]
+    return list(map(column_name, cells))
 
 
 def _csv(
@@ -102,7 +109,7 @@ def find_header(lines: Sequence[str], required: Sequence[set[str]]) -> tuple[int
     """The line that has one name from each set, and the separator that it uses."""
     for number, line in enumerate(lines[:_TITLE_LINES]):
         for delimiter in sorted(DELIMITERS, key=lambda delimiter: delimiter not in line):
-            names = {name.strip('" ') for name in _names(line.split(delimiter))}
+            names = set(_names(line.split(delimiter)))
             if all(names & choices for choices in required):
                 return number, delimiter
     return None

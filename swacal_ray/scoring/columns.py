@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from swacal_ray.data.tables import find_header, plain_spelling, text_lines
+from swacal_ray.data.tables import column_name, find_header, plain_spelling, text_lines
 from swacal_ray.errors import InputError
 from swacal_ray.metrics.predictions import Floats, Ints
 from swacal_ray.scoring.arrays import refuse
@@ -80,7 +80,7 @@ class Columns:
 
     def find(self, *names: str) -> str | None:
         """The column with one of these names, in any case."""
-        found = [column for column in self.table.column_names if column.lower() in names]
+        found = [column for column in self.table.column_names if column_name(column) in names]
         if len(found) > 1:
             raise InputError(f"it has both a column {found[0]} and a column {found[1]}. Keep one.")
         return found[0] if found else None

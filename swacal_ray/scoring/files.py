@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from swacal_ray.data.tables import plain_spelling
 from swacal_ray.errors import InputError, some
 from swacal_ray.metrics.predictions import Ints, Predictions
 from swacal_ray.scoring.arrays import Kind, TopLabel, checked_confidence, checked_matrix, refuse
@@ -16,7 +17,7 @@ from swacal_ray.store.folder import read_input
 
 _LABEL = ("true_label", "label", "labels")
 _KINDS: tuple[Kind, ...] = ("log_probs", "logits", "probs")
-_ONE_CLASS = re.compile(r"(log_prob|logit|prob)s?_(.+)", re.IGNORECASE | re.DOTALL)
+_ONE_CLASS = re.compile(r"(log_prob|logit|prob)s?[_ ](.+)", re.IGNORECASE | re.DOTALL)
 
 
 def read_predictions(location: str) -> Predictions | TopLabel:
@@ -92,13 +93,13 @@ def _from_table(columns: Columns) -> Predictions | TopLabel:
 
 def _class_numbers(columns: Columns, label: str, classes: list[str]) -> Ints:
     """Each row's label as the position of its class. With classes that are names, it may be that position itself."""
-    position = {canonical(name): number for number, name in enumerate(classes)}
+    position = {plain_spelling(canonical(name)): number for number, name in enumerate(classes)}
     if len(position) < len(classes):
         raise InputError("two of its columns are for the same class. Keep one.")
     labels, (codes,) = columns.labels([label])
     if not any(name.isdecimal() for name in position) and all(name.isdecimal() for name in labels):
         position = {str(number): number for number in range(len(classes))}
-    numbers = np.array([position.get(name, -1) for name in labels])[codes]
+    numbers = np.array([position.get(plain_spelling(name), -1) for name in labels])[codes]
     refuse(numbers < 0, columns.place, lambda row: f"has the label {labels[codes[row]]!r}, but no class is called so.")
     return numbers
 

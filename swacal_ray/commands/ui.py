@@ -2,8 +2,8 @@
 
 import os
 import socket
-import subprocess
 import sys
+import tempfile
 import time
 import webbrowser
 from contextlib import suppress
@@ -28,22 +28,25 @@ def ui(settings: Settings, port: int, browser: bool) -> None:
         raise InputError(f"Port {port} is in use. Choose another with --port.")
     # The address goes in the environment, where other users cannot read a password from it.
     environment = QUIET | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": uri}
-    environment["PYTHONWARNINGS"] = "ignore"
     options = ["--host", _HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    command = [sys.executable, "-m", "mlflow", "server", *options, "--uvicorn-opts", "--log-level error"]
-    server = psutil.Popen(command, env=environment | dict(os.environ), stdout=subprocess.DEVNULL)
+    command = [sys.executable, "-m", "mlflow", "server", *options]
+    with tempfile.TemporaryFile("w+") as log:  # shown only if the server stops
+        _serve(psutil.Popen(command, env=environment | dict(os.environ), stdout=log, stderr=log), port, browser)
+        log.seek(0)
+        raise SwacalError(f"The MLflow server stopped.\n{log.read()[-2000:]}")
+
+
+def _serve(server: psutil.Popen, port: int, browser: bool) -> None:
     try:
         while server.poll() is None and not _is_listening(port):
             time.sleep(0.2)
         if server.poll() is None:
             _show(f"http://{_HOST}:{port}", browser)
-        if server.wait():
-            raise SwacalError("The MLflow server stopped; its messages are above.")
+        server.wait()
     finally:
         with suppress(psutil.NoSuchProcess):
             for process in [*server.children(recursive=True), server]:
                 process.terminate()
-    return None
 
 
 def _show(url: str, browser: bool) -> None:

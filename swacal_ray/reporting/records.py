@@ -89,9 +89,9 @@ def _child(parent: Record, name: str, params: Json, figures: Json, method: Json,
 
 def _figures(method: Json) -> dict[str, float]:
     """Every child has the same metric names, so that MLflow's table and charts compare them with no set-up."""
-    figures = {f"{split}_{metric}": value for split in ("val", "test") for metric, value in method[split].items()}
-    figures |= {"val_cv_nll": method["cv_nll"], "temperature": method["temperature"] or 1.0}
-    figures |= {"forward_passes": method["forward_passes"]}
+    figures = {"val_cv_nll": method["cv_nll"]}  # first, because MLflow's comparison opens on the first
+    figures |= {f"{split}_{name}": v for split in ("val", "test") for name, v in method[split].items() if name != "n"}
+    figures |= {"temperature": method["temperature"] or 1.0, "forward_passes": method["forward_passes"]}
     if method["nll_difference"]:
         figures["test_nll_difference"] = method["nll_difference"]["mean"]
     return {name: value for name, value in figures.items() if isinstance(value, int | float)}

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import urllib.parse
 
 import numpy as np
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 from support import TINY, wait_for
 from swacal_ray.metrics.predictions import Predictions
@@ -67,11 +69,20 @@ def test_a_trials_predictions_equal_those_of_train(swept, unbroken):
 
 
 def test_mlflows_pages_find_the_trials_and_compare_them(site, swept, page):
-    _, (parent,), children = site.mlflow.runs(swept[0])
-    page.goto(
-        f"{site.mlflow.url}/#/experiments/{parent.info.experiment_id}/runs?searchFilter=params.snapshots%20!%3D%20%270%27"
-    )
-    assert page.get_by_text(f"Comparing {len(children)} Runs").is_visible()
+    _, (parent,), _ = site.mlflow.runs(swept[0])
+    search = urllib.parse.quote(f"tags.`swacal.run` = '{swept[0]}'")
+    page.set_default_timeout(90_000)
+    page.goto(f"{site.mlflow.url}/#/experiments/{parent.info.experiment_id}/runs?searchFilter={search}")
+    page.get_by_role("gridcell", name="swept").get_by_role("button").first.click()
+    trials = page.get_by_role("row").filter(has_text="cycle_epochs=")
+    expect(trials).to_have_count(6)
+    for trial in trials.all():
+        trial.get_by_role("checkbox").first.check()
+    page.get_by_role("button", name="Compare", exact=True).click()
+    page.get_by_text("Comparing 6 Runs").first.wait_for()
+    page.locator(".parcoords").first.wait_for()
+    lengths = page.get_by_role("row").filter(has=page.get_by_text("cycle_epochs", exact=True)).get_by_role("cell")
+    assert sorted(lengths.all_inner_texts()[-6:]) == ["0.5"] * 3 + ["1.0"] * 3
 
 
 def test_a_deadline_ends_a_sampled_sweep_on_one_machine_with_what_finished(commands, images):

@@ -1,0 +1,45 @@
+"""Do the guarantees hold on real predictions? `python benchmarks/guarantees.py FILE...`, as for `swacal score`.
+
+Each file stands for the population, from which `val` and `calib` are drawn 200 times.
+"""
+
+import sys
+
+import numpy as np
+
+from swacal_ray.methods.decisions import Evidence, UnsupportedError, answer_threshold, prediction_sets, set_threshold
+from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.scoring.files import read_predictions
+
+DRAWS, MAX_ERROR, COVERAGE = 200, 0.02, 0.9
+
+
+def measure(file: str, size: int) -> None:
+    everyone, generator = read_predictions(file), np.random.default_rng(0)
+    true_prob = np.exp(-everyone.nll) if isinstance(everyone, Predictions) else np.zeros(len(everyone.correct))
+
+    def draw() -> Evidence:
+        rows = generator.integers(len(true_prob), size=size)
+        return Evidence(everyone.confidence[rows], everyone.correct[rows], true_prob[rows])
+
+    shares, broken = [], 0
+    for _ in range(DRAWS):
+        try:
+            answered = everyone.confidence >= answer_threshold(draw(), draw(), MAX_ERROR)["threshold"]
+        except UnsupportedError:
+            shares.append(0.0)
+        else:
+            shares.append(answered.mean())
+            broken += 1 - everyone.correct[answered].mean() > MAX_ERROR
+    print(f"{file}, {size:,} examples: broken in {broken}, refused in {shares.count(0)}, {np.mean(shares):.1%} answered")
+
+    if isinstance(everyone, Predictions):
+        sets = [prediction_sets(everyone.probs, set_threshold(draw(), COVERAGE)["threshold"]) for _ in range(DRAWS)]
+        covered = np.mean([kept[np.arange(len(kept)), everyone.labels].mean() for kept in sets])
+        print(f"  sets cover {covered:.1%} with {np.mean([kept.sum(axis=1).mean() for kept in sets]):.2f} classes")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        for examples in (1000, 5000):
+            measure(name, examples)

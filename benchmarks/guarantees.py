@@ -31,7 +31,9 @@ def measure(file: str, size: int) -> None:
         else:
             shares.append(answered.mean())
             broken += 1 - everyone.correct[answered].mean() > MAX_ERROR
-    print(f"{file}, {size:,} examples: broken in {broken}, refused in {shares.count(0)}, {np.mean(shares):.1%} answered")
+    print(
+        f"{file}, {size:,} examples: broken in {broken}, refused in {shares.count(0)}, {np.mean(shares):.1%} answered"
+    )
 
     if isinstance(everyone, Predictions):
         sets = [prediction_sets(everyone.probs, set_threshold(draw(), COVERAGE)["threshold"]) for _ in range(DRAWS)]

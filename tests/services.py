@@ -103,6 +103,7 @@ def keep_stock_ray_offline(commands):
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "GLOO_SOCKET_IFNAME": "lo",
+        "RAY_idle_worker_killing_time_threshold_ms": "30000",
     }
     commands.run("ray", "get-auth-token", "--generate")
 

@@ -21,7 +21,8 @@ def test_bad_input_exits_with_2_before_ray_starts(commands, words, message):
 
 
 @pytest.mark.parametrize(
-    ("module", "unwanted"), [("cli", "torch ray mlflow numpy"), ("commands.train", "torch ray mlflow matplotlib")]
+    ("module", "unwanted"),
+    [("cli", "torch ray mlflow numpy"), ("cluster.stream", "torch"), ("commands.train", "torch ray mlflow matplotlib")],
 )
 def test_slow_libraries_are_not_imported_before_they_are_needed(commands, module, unwanted):
     loaded = commands.run(sys.executable, "-c", f"import sys, swacal_ray.{module}; print(*sys.modules)").split()

@@ -1,6 +1,7 @@
 """Predicts for many files with Ray Data: a copy of the model on each GPU, or else on each CPU."""
 
 import os
+from typing import Any
 
 import pyarrow as pa
 import ray.data
@@ -24,12 +25,12 @@ def predict_many(session: Session, predictor: Predictor, inputs: dict[str, str],
     nodes, pinned = session.possible_nodes(), session.only_here(Folder.at(next(iter(inputs.values()))))
     gpus = 0 if pinned else sum(kind.gpus * kind.count for kind in nodes)
     most = (os.cpu_count() or 1) if pinned else gpus or sum(kind.cpus * kind.count for kind in nodes)
-    post = session.post
+    post, stored = session.post, ray.put(predictor)  # held here, so that a lost copy can be started again
 
     def run() -> pa.Table:
-        results = ray.data.from_arrow(parts).map_batches(
+        results = ray.data.from_blocks(parts).map_batches(
             _Copy,
-            fn_constructor_args=(predictor, bool(gpus)),
+            fn_constructor_args=([stored], bool(gpus)),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=max(min(most, len(parts)), 1)),
@@ -45,10 +46,10 @@ def predict_many(session: Session, predictor: Predictor, inputs: dict[str, str],
 
 
 class _Copy:
-    def __init__(self, predictor: Predictor, gpu: bool) -> None:
+    def __init__(self, stored: list[Any], gpu: bool) -> None:
         torch.set_num_threads(1)
-        self._predictor = predictor
-        predictor.module.to("cuda" if gpu else "cpu")
+        self._predictor: Predictor = ray.get(stored[0])
+        self._predictor.module.to("cuda" if gpu else "cpu")
 
     def __call__(self, files: pa.Table) -> pa.Table:
         return self._predictor.predict(list(map(os.fsdecode, files["source"].to_pylist())), files["id"].to_pylist())

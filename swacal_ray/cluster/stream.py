@@ -1,4 +1,7 @@
-"""Streams a worker's batches through Ray Data, whose tasks read and decode them ahead of the step."""
+"""Streams a worker's batches through Ray Data, whose tasks read and decode them ahead of the step.
+
+Every decoding process imports this file, so it must not import PyTorch.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +15,6 @@ from numpy.typing import NDArray
 
 from swacal_ray.data.pack import Pack, Spans
 from swacal_ray.data.records import MIDDLE
-from swacal_ray.training.examples import Phases
 
 _BLOCK_BYTES = 16 * 2**20  # of pixels for each task: enough that Ray's overhead for a task hardly counts
 
@@ -24,11 +26,14 @@ class RayStream:
     cpus: int
     """For each task. 0 where the workers hold every CPU, and a task that asked for one would wait for ever."""
 
-    def __call__(self, pack: Pack, spans: Spans, size: int, phases: Phases) -> Iterator[NDArray[np.uint8]]:
+    def __call__(
+        self, pack: Pack, spans: Spans, size: int, phases: NDArray[np.float64] | None
+    ) -> Iterator[NDArray[np.uint8]]:
         length = size * max(_BLOCK_BYTES // (size * pack.example_bytes), 1)
         phases = np.full(len(spans), MIDDLE) if phases is None else phases
         plan = pa.table({"shard": spans[:, 0], "start": spans[:, 1], "end": spans[:, 2], "phase": phases})
-        blocks = ray.data.from_arrow(
+        # Not `from_arrow`, which needs a free CPU to look at each block.
+        blocks = ray.data.from_blocks(
             [plan.take(np.arange(i, min(i + length, len(plan)))) for i in range(0, len(plan), length)]
         )
 

@@ -46,6 +46,8 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
             mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
         )
         client.log_model_artifacts(logged.model_id, f"{scratch}/saved")
+        # `runs:/` looks among the run's own files first, and retries for minutes if a server on S3 finds none.
+        client.log_artifact(run_id, f"{scratch}/saved/MLmodel", "model")
     client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
 

@@ -3,9 +3,10 @@ import pytest
 import torch
 from torch import nn
 
-from swacal_ray.methods.averaging import average, refresh_batchnorm
+from swacal_ray.methods.averaging import average
 from swacal_ray.methods.dropout import sample_dropout
 from swacal_ray.methods.ensembles import Ensemble
+from swacal_ray.training.batchnorm import refresh_batchnorm
 from swacal_ray.training.classifier import Architecture, Classifier
 from swacal_ray.training.inference import evaluating
 from swacal_ray.training.models import build

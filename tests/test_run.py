@@ -17,6 +17,11 @@ from swacal_ray.methods.selection import candidates, select
 from swacal_ray.pipeline.events import Notice, Status, Stepped
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.worker import work
+from swacal_ray.training.augment import Augmentation
+from swacal_ray.training.batches import Batches
+from swacal_ray.training.classifier import Architecture
+from swacal_ray.training.examples import InMemory
+from swacal_ray.training.models import build
 from swacal_ray.training.world import World
 
 METHODS = ["sgd", "mc_dropout", "swa", "ensemble_probs", "ensemble_logits"]
@@ -90,6 +95,20 @@ def test_swa_is_the_plain_mean_of_the_snapshots_with_fresh_statistics(finished):
     for key in [key for key in averaged if "num_batches" not in key]:
         mean = torch.stack([snapshot[key] for snapshot in snapshots]).mean(0)
         assert torch.allclose(averaged[key], mean, atol=1e-6) == ("running" not in key), key
+
+
+def test_a_snapshot_has_the_statistics_of_its_own_weights(finished):
+    plan, _ = finished
+    classifier = build(Architecture(**plan.trunk.files.architecture()))
+    classifier.load(snapshot := load_file(files(plan, "snapshots/*/*")[0]))
+    examples = InMemory(
+        torch.from_numpy(plan.dataset.load_images()["train"]), torch.zeros(len(plan.dataset.splits["train"]))
+    )
+    seen = []
+    classifier.network[4][0].register_forward_hook(lambda layer, inputs, output: seen.append(output.detach()))
+    for pixels, _ in Batches(examples, 16, Augmentation(1, True), 0, World()).between(0, 5):
+        classifier(pixels)
+    torch.testing.assert_close(snapshot["4.2.running_mean"], torch.cat(seen).mean((0, 2, 3)))
 
 
 @pytest.mark.parametrize("method", ["sgd", "mc_dropout+temperature", "swa+temperature", "ensemble_logits"])

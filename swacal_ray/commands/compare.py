@@ -28,9 +28,9 @@ def compare(runs: Sequence[str], as_json: bool) -> None:
             rows.add_row(f"  {name}", *(_cell(metric, figures[metric]) for metric in _COLUMNS))
     output.print(rows)
     output.print("± is the standard deviation over seeds. `selected` is the method that each run chose for itself.")
-    for group in groups:
+    for group in groups if len(groups) > 1 else ():
         output.print(
-            f"{group['title']}: {' '.join(f'{k}={v}' for k, v in group['differs'].items()) or 'all runs'}",
+            f"{group['title']}: {' '.join(f'{k}={v}' for k, v in group['differs'].items())}",
             soft_wrap=True,
         )
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from swacal_ray.errors import DivergedError
-from swacal_ray.methods.averaging import BATCHNORM_IMAGES, average, refresh_batchnorm
+from swacal_ray.methods.averaging import BATCHNORM_IMAGES, average
 from swacal_ray.methods.dropout import sample_dropout
 from swacal_ray.methods.ensembles import Combine, Ensemble
 from swacal_ray.metrics.predictions import Predictions
@@ -18,6 +18,7 @@ from swacal_ray.store.folder import Folder, Json
 from swacal_ray.store.stage import AVERAGED, EVALUATION, FINAL, step_file
 from swacal_ray.store.tensors import read_tensors, write_tensors
 from swacal_ray.training.batches import Batches
+from swacal_ray.training.batchnorm import refresh_batchnorm
 from swacal_ray.training.classifier import Classifier
 from swacal_ray.training.examples import Examples
 from swacal_ray.training.inference import evaluating, outputs

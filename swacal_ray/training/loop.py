@@ -6,11 +6,13 @@ import torch.nn.functional as F
 
 from swacal_ray.errors import DivergedError
 from swacal_ray.training.batches import Batches
+from swacal_ray.training.batchnorm import refresh_batchnorm
 from swacal_ray.training.examples import Examples
 from swacal_ray.training.inference import evaluating, outputs
 from swacal_ray.training.schedule import Cycles, Schedule
 from swacal_ray.training.state import TrainState
 
+SNAPSHOT_EXAMPLES = 1024
 SETTLE_EVERY = 20
 """Steps between looks at the loss. Looking waits for the device, so it is not done on every step."""
 
@@ -35,10 +37,17 @@ def train(state: TrainState, batches: Batches, schedule: Schedule, val: Examples
             if not state.settle():
                 raise _diverged(state, batches, schedule)
             if ends_cycle:
+                _refresh_statistics(state, batches)
                 recorder.snapshot(state)
             if ends_epoch:
                 _close_epoch(state, batches, val, schedule)
             recorder.settled(state, ends_epoch)
+
+
+def _refresh_statistics(state: TrainState, batches: Batches) -> None:
+    """Else a snapshot would predict with the statistics of earlier weights. Training itself never reads them."""
+    steps = min(-(-SNAPSHOT_EXAMPLES // batches.size), batches.steps_per_epoch)
+    refresh_batchnorm(state.classifier, (pixels for pixels, _ in batches.between(0, steps)), state.world)
 
 
 def _close_epoch(state: TrainState, batches: Batches, val: Examples, schedule: Schedule) -> None:

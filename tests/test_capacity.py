@@ -1,6 +1,7 @@
 import pytest
 
 from swacal_ray.cluster.capacity import Nodes, Team, form_team
+from swacal_ray.cluster.places import cluster_address
 from swacal_ray.config.schema import Cluster
 from swacal_ray.errors import InputError
 
@@ -42,3 +43,9 @@ def test_an_idle_autoscaling_cluster_is_asked_for_one_node_of_gpus():
 def test_what_the_cluster_can_never_hold_is_refused(settings, batch, message):
     with pytest.raises(InputError, match=message):
         form_team(Cluster(**settings), batch, [HEAD], [HEAD, Nodes(4, 0, count=2)])
+
+
+@pytest.mark.parametrize("variable", ["", "local"])
+def test_no_address_leads_to_a_stock_ray_on_this_machine(monkeypatch, variable):
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    assert (cluster_address(Cluster()), cluster_address(Cluster(address="head:6379"))) == (None, "head:6379")

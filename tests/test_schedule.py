@@ -63,3 +63,8 @@ def test_another_trunk_gets_another_name(plan, word):
 def test_cycles_too_short_to_fall_are_refused(plan):
     with pytest.raises(InputError, match=r"10 step.*too few for 20 cycles"):
         plan("swa.cycle_epochs=0.1").stages  # noqa: B018
+
+
+def test_a_small_data_set_gets_as_many_default_cycles_as_fit(plan):
+    small = plan("swa.cycle_epochs=auto", "train.batch_size=64", "train.epochs=20")
+    assert (small.cycles.steps, small.cycles.schedule.count, small.settings.cycle_epochs) == (5, 2, 2.5)

@@ -91,7 +91,7 @@ def test_two_checkpoints_are_kept(folder):
 
 
 def lease(folder, expiry=600):
-    return Lease(folder, beat=0.02, expiry=expiry)
+    return Lease(folder, print, beat=0.02, expiry=expiry)
 
 
 def test_a_live_job_keeps_others_out_until_it_ends(folder):

@@ -20,10 +20,14 @@ _ENVIRONMENT = {
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-_PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
-_PRIVATE["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"
-# While training holds every CPU, Ray would end an idle decoding process after a second, and start it anew each epoch.
-_PRIVATE["RAY_idle_worker_killing_time_threshold_ms"] = "120000"
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps every listener on loopback
+    "GLOO_SOCKET_IFNAME": _LOOPBACK,
+    "NCCL_SOCKET_IFNAME": _LOOPBACK,
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    # While training holds every CPU, Ray would end an idle decoding process after a second, and restart it each epoch.
+    "RAY_idle_worker_killing_time_threshold_ms": "120000",
+}
 
 
 def join(address: str) -> None:

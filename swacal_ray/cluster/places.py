@@ -1,17 +1,25 @@
-"""Refuses places where results would be lost: a job's scratch folder, or one node's disk in a cluster of several."""
+"""Where a command runs, and places where its results would be lost: a job's folder, or one node's disk of several."""
 
+import os
 from pathlib import Path
 
 import psutil
 
-from swacal_ray.config.schema import Settings
+from swacal_ray.config.schema import Cluster, Settings
 from swacal_ray.errors import InputError
-from swacal_ray.reporting.tracking_uri import SQLITE, sqlite_file, tracking_uri
+from swacal_ray.reporting.tracking_uri import SQLITE, given_uri
 from swacal_ray.store.folder import Folder
 
+_IN_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set for the driver of a submitted job
 _OWN_DISKS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "overlay", "tmpfs", "apfs", "hfs", "ntfs"}
 _SHARED = "s3://bucket/prefix, or a folder on a network file system that every node mounts"
 _SERVER = f"tracking.uri=http://… (an MLflow server), an absolute {SQLITE}/… on a single node, or off"
+
+
+def cluster_address(settings: Cluster) -> str | None:
+    """None for a private Ray. Ray's word `local` means one too, and would otherwise start a stock one."""
+    address = settings.address or os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
 
 
 def check_outlives_job(settings: Settings) -> None:
@@ -19,18 +27,17 @@ def check_outlives_job(settings: Settings) -> None:
         check_not_in_job_folder(*place)
 
 
-def check_not_in_job_folder(what: str, path: Path, remedy: str) -> None:
-    """A submitted job works in a copy of its folder, under `runtime_resources`, which Ray deletes."""
-    if "runtime_resources" in path.parts:
-        raise InputError(f"{what} would lie in the job's working folder, which Ray deletes ({path}). Use {remedy}.")
+def check_not_in_job_folder(what: str, given: str, remedy: str) -> None:
+    if _IN_JOB in os.environ and not given.startswith(("/", "~", "file:///")):
+        raise InputError(f"{what} would lie in the job's working folder, which Ray deletes ({given}). Use {remedy}.")
 
 
 def check_shared(settings: Settings) -> None:
     """For a cluster that has, or can have, several nodes."""
-    for what, path, remedy in _written_places(settings):
-        if is_on_own_disk(path):
+    for what, given, remedy in _written_places(settings):
+        if is_on_own_disk(Path(Folder.at(given).url)):
             raise InputError(
-                f"{what} would lie on one node's own disk ({path}), in a cluster of several. Use {remedy}."
+                f"{what} would lie on one node's own disk ({given}), in a cluster of several. Use {remedy}."
             )
 
 
@@ -39,9 +46,10 @@ def is_on_own_disk(path: Path) -> bool:
     return not mounts or max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype in _OWN_DISKS
 
 
-def _written_places(settings: Settings) -> list[tuple[str, Path, str]]:
-    folders = {"storage": Folder.at(settings.storage), "data.cache": Folder.at(settings.cache)}
-    places = [(key, Path(folder.url), f"{key}={_SHARED}") for key, folder in folders.items() if folder.is_local]
-    if database := sqlite_file(tracking_uri(settings)):
-        places.append(("MLflow's database", database, _SERVER))
+def _written_places(settings: Settings) -> list[tuple[str, str, str]]:
+    """Each local place that a run writes to: what it is, its path as the user gave it, and what to use instead."""
+    folders = {"storage": settings.storage, "data.cache": settings.cache}
+    places = [(key, given, f"{key}={_SHARED}") for key, given in folders.items() if Folder.at(given).is_local]
+    if (uri := given_uri(settings)).startswith(SQLITE):
+        places.append(("MLflow's database", uri.removeprefix(SQLITE), _SERVER))
     return places

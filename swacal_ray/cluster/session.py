@@ -16,7 +16,7 @@ from swacal_ray.cluster import connect
 from swacal_ray.cluster.autoscaler import growth_limits
 from swacal_ray.cluster.capacity import Nodes, Team, form_team
 from swacal_ray.cluster.groups import Groups
-from swacal_ray.cluster.places import is_on_own_disk
+from swacal_ray.cluster.places import cluster_address, is_on_own_disk
 from swacal_ray.config.schema import Cluster
 from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
@@ -41,8 +41,9 @@ class _Mailbox:
 
 
 class Session:
-    def __init__(self, settings: Cluster, address: str | None, emit: Emit) -> None:
-        self.settings, self.is_private, self._emit = settings, address is None, emit
+    def __init__(self, settings: Cluster, emit: Emit) -> None:
+        address = cluster_address(settings)
+        self.settings, self.is_private = settings, address is None
         emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
         on_terminate = signal.getsignal(signal.SIGTERM)
         if address:

@@ -6,7 +6,6 @@ Every decoding process imports this file, so it must not import PyTorch.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +51,7 @@ class RayStream:
                 yield np.frombuffer(chunk.as_buffer(), np.uint8).reshape(-1, *pack.codec.shape).copy()
 
 
-def _decode(pack: Pack, size: int, plan: pa.Table) -> Any:
+def _decode(pack: Pack, size: int, plan: pa.Table) -> pa.Table:
     """A row of raw bytes for each batch."""
     spans = np.column_stack([plan[name] for name in ("shard", "start", "end")])
     pixels = pack.read(spans, plan["phase"].to_numpy())

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from swacal_ray.cluster.capacity import Team
-from swacal_ray.cluster.places import check_outlives_job, check_shared
+from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address
 from swacal_ray.config.schema import Settings
 from swacal_ray.data.dataset import Dataset, assemble, check_faults
 from swacal_ray.data.layouts import read_manifest
@@ -38,7 +38,6 @@ class Driver(ExitStack):
         self.tracker = Tracker(settings, self.display)
         self._folder = Path.cwd()
         self._lease: Lease | None = None
-        self._address = settings.cluster.address or os.environ.get("RAY_ADDRESS")
 
     def __enter__(self) -> Self:
         check_outlives_job(self.settings)
@@ -49,7 +48,7 @@ class Driver(ExitStack):
             on_error.push(self)
             self.enter_context(self.display)
             self.enter_context(self.tracker)
-            if self._address and self.session.has_several_nodes():
+            if cluster_address(self.settings.cluster) and self.session.has_several_nodes():
                 check_shared(self.settings)
             check_writable(Folder.at(self.settings.storage), "storage")
             on_error.pop_all()
@@ -60,7 +59,7 @@ class Driver(ExitStack):
         """Ray is started on first use, so a command that finds all its work done never waits for it."""
         from swacal_ray.cluster.session import Session
 
-        session = Session(self.settings.cluster, self._address, self.display)
+        session = Session(self.settings.cluster, self.display)
         self.callback(self.disconnect)
         return session
 
@@ -99,7 +98,7 @@ class Driver(ExitStack):
     @contextmanager
     def writing(self, plan: Plan, parent: Callable[[Plan], Record]) -> Iterator[None]:
         """Be the run's only writer, with its settings recorded and its MLflow run open."""
-        with Lease(plan.run.root) as self._lease:
+        with Lease(plan.run.root, lambda text: self.display(Notice(text))) as self._lease:
             plan.run.check_identity(plan.identity)  # another job may have written it meanwhile
             if not plan.run.root.has(REPORT):  # else config.yaml describes that report, until `concluding`
                 plan.run.record(plan.settings, plan.identity)

@@ -1,6 +1,5 @@
 """`swacal predict` and `swacal export`."""
 
-import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -28,7 +27,7 @@ MANY = 5000
 def load(run: str, method: str | None, max_error: float | None, coverage: float | None, out: str) -> Predictor:
     folder = Folder.holding(out)[0]
     if folder.is_local:
-        check_not_in_job_folder("--out", Path(folder.url), "s3://bucket/file, or an absolute path")
+        check_not_in_job_folder("--out", out, "s3://bucket/file, or an absolute path")
     sys.path.append(str(Path.cwd()))  # for a network from the user's own module
     predictor = Predictor.load(run, method).deciding(max_error, coverage)
     check_writable(folder, "the folder of --out")
@@ -66,5 +65,5 @@ def _on_ray(predictor: Predictor, inputs: dict[str, str], display: Display) -> p
     from swacal_ray.cluster.predict import predict_many
     from swacal_ray.cluster.session import Session
 
-    with closing(Session(Cluster(), os.environ.get("RAY_ADDRESS"), display)) as session:
+    with closing(Session(Cluster(), display)) as session:
         return predict_many(session, predictor, inputs, display)

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import read_input
 
-DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
+_DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
 _TITLE_LINES = 20  # how far down the header may stand
 
 Row = tuple[str, dict[str, str]]
@@ -33,9 +33,8 @@ def read_rows(
     if location.lower().endswith((".parquet", ".pq")):
         records = _parquet(location, data, [*required, *optional])
     else:
-        records = _csv(
-            location, data, [{name, *(a for a in aliases if aliases[a] == name)} for name in required], if_no_header
-        )
+        spellings = [{name, *(alias for alias in aliases if aliases[alias] == name)} for name in required]
+        records = _csv(location, data, spellings, if_no_header)
 
     header = [aliases.get(name, name) for name in _names(next(records)[1])]
     if missing := [column for column in required if column not in header]:
@@ -90,7 +89,7 @@ def _csv(
     if found := find_header(lines, required):
         start, delimiter = found
     elif if_no_header and (text := "".join(lines[:_TITLE_LINES]).strip()):
-        start, delimiter = 0, next((delimiter for delimiter in DELIMITERS if delimiter in text), ";")
+        start, delimiter = 0, next((delimiter for delimiter in _DELIMITERS if delimiter in text), ";")
         yield "header", list(if_no_header)
     else:
         begins = f"It begins: {lines[0].strip()[:100]!r}" if lines else "It is empty."
@@ -108,7 +107,7 @@ def _csv(
 def find_header(lines: Sequence[str], required: Sequence[set[str]]) -> tuple[int, str] | None:
     """The line that has one name from each set, and the separator that it uses."""
     for number, line in enumerate(lines[:_TITLE_LINES]):
-        for delimiter in sorted(DELIMITERS, key=lambda delimiter: delimiter not in line):
+        for delimiter in _DELIMITERS:
             names = set(_names(line.split(delimiter)))
             if all(names & choices for choices in required):
                 return number, delimiter

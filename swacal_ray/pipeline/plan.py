@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from swacal_ray.config.load import Flat
+from swacal_ray.config.load import Flat, changed
 from swacal_ray.config.schema import Settings
 from swacal_ray.config.stages import fingerprint, settings_of
 from swacal_ray.data.dataset import Dataset
@@ -55,6 +55,9 @@ class Plan:
     @classmethod
     def of(cls, settings: Settings, dataset: Dataset) -> "Plan":
         unnamed = cls(settings, dataset, _contents(settings), Folder.at(settings.storage), "")
+        fitting = unnamed.steps_per_epoch * settings.tail_epochs // 2
+        if settings.swa.cycle_epochs is None and 2 <= fitting < settings.cycles:  # a small data set gets fewer cycles
+            unnamed = replace(unnamed, settings=changed(settings, {"swa.cycle_epochs": settings.tail_epochs / fitting}))
         return replace(unnamed, name=settings.name or f"{settings.recipe}-{unnamed.trunk.key[:8]}")
 
     @property

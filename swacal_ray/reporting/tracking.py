@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _KEY = "swacal.key"
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
+_KIND = "custom_model_development"  # makes MLflow's pages open on training runs, not on traces
 _LONGEST_VALUE = 6000  # MLflow's limit for a parameter
 
 
@@ -188,6 +189,3 @@ class Tracker:
                 if not (experiment := self._client.get_experiment_by_name(name)):
                     raise
         return experiment.experiment_id
-
-
-_KIND = "custom_model_development"  # makes MLflow's pages open on training runs, not on traces

@@ -15,12 +15,15 @@ _SERVERS = ("http://", "https://", "databricks", "arn:")
 _DATABASES = (SQLITE, "postgresql", "mysql", "mssql")
 
 
-def tracking_uri(settings: Settings) -> str:
+def given_uri(settings: Settings) -> str:
     """`tracking.uri`, else `MLFLOW_TRACKING_URI`, else a SQLite file in `storage`, or in `runs/` if that is S3."""
-    uri = settings.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if not uri:
-        storage = Folder.at(settings.storage)
-        return f"{SQLITE}{storage if storage.is_local else Folder.at(Settings().storage)}/mlflow.db"
+    folder = settings.storage if Folder.at(settings.storage).is_local else Settings().storage
+    return settings.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{folder}/mlflow.db"
+
+
+def tracking_uri(settings: Settings) -> str:
+    """Checked, and with an absolute path if it is a file."""
+    uri = given_uri(settings)
     if uri != OFF and not uri.startswith(_SERVERS + _DATABASES):
         raise InputError(
             f"tracking.uri={redact_uri(uri)} is not a server (http://…), a database (sqlite:///FILE) or `{OFF}`."

@@ -114,17 +114,7 @@ class Columns:
             own = [spellings.setdefault(canonical(text), len(spellings)) for text in encoded.dictionary.to_pylist()]
             positions.append(np.array(own)[encoded.indices.to_numpy()])
         labels = list(spellings)
-        numeric = np.array([label.isdecimal() for label in labels]) | (set(labels) == {"-1", "1"})
-        are_numbers = numeric[positions[0]].mean() > 0.5 and len(labels) - numeric.sum() <= max(numeric.sum(), 3)
-        first: dict[str, str] = {}
-        twins = [first.setdefault(plain_spelling(label), label) for label in labels]
-        problems = [
-            "stands for no value" if label in _MISSING
-            else "is not a class number like the others" if are_numbers and not is_number
-            else f"is spelled {twin!r} elsewhere" if twin != label
-            else ""
-            for label, twin, is_number in zip(labels, twins, numeric, strict=True)
-        ]  # fmt: skip
+        problems = _problems(labels, positions[0])
         for name, codes in zip(names, positions, strict=True):
             self._refuse_labels(name, codes, labels, problems)
         return labels, positions
@@ -134,7 +124,24 @@ class Columns:
         refuse(bad, self.place, lambda row: f"has the {name} {labels[codes[row]]!r}, which {problems[codes[row]]}.")
 
 
+def _problems(labels: list[str], codes: Ints) -> list[str]:
+    """What is wrong with each label, if anything. Left alone, a `Total` or an `NA` would count as a wrong answer."""
+    numeric = np.array([label.isdecimal() for label in labels]) | (set(labels) == {"-1", "1"})
+    mostly_numbers = numeric[codes].mean() > 0.5 and (~numeric).sum() <= max(numeric.sum(), 3)
+    first: dict[str, str] = {}
+
+    def problem(label: str, is_number: bool) -> str:
+        if label in _MISSING:
+            return "stands for no value"
+        if mostly_numbers and not is_number:
+            return "is not a class number like the others"
+        twin = first.setdefault(plain_spelling(label), label)
+        return "" if twin == label else f"is spelled {twin!r} elsewhere"
+
+    return list(map(problem, labels, numeric))
+
+
 def canonical(label: str) -> str:
     whole, _, decimals = label.strip().replace(",", ".").partition(".")
     is_whole = whole.isascii() and whole.isdecimal() and not decimals.strip("0")
-    return whole.lstrip("0") or "0" if is_whole else unicodedata.normalize("NFC", label.strip())
+    return (whole.lstrip("0") or "0") if is_whole else unicodedata.normalize("NFC", label.strip())

@@ -10,6 +10,7 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -20,9 +21,9 @@ from swacal_ray.store.folder import Folder, StorageError
 
 
 class Lease:
-    def __init__(self, run: Folder, beat: float = 3, expiry: float = 45) -> None:
+    def __init__(self, run: Folder, say: Callable[[str], None], beat: float = 3, expiry: float = 45) -> None:
         self._run, self._folder = run, run / ".lease"
-        self._beat, self._expiry = beat, expiry
+        self._say, self._beat, self._expiry = say, beat, expiry
         self._name = ""
         self._lost = False
         self._released = threading.Event()
@@ -65,6 +66,8 @@ class Lease:
         first = self._read(name)
         deadline = time.monotonic() + self._expiry
         holder = first
+        if not _is_gone(holder):
+            self._say(f"Another job has held this run. Waiting up to {self._expiry:g} s for a sign that it still does.")
         while not _is_gone(holder) and time.monotonic() < deadline:
             if holder != first:
                 raise self._refusal(f"process {holder.get('pid')} on {holder.get('host')} is writing it")

@@ -17,7 +17,7 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # else commands inherit a background shell's deafness
     for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):  # a developer's own services are not for tests
         os.environ.pop(name, None)
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1")
 
 
 @pytest.fixture(scope="session")

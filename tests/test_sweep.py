@@ -81,7 +81,7 @@ def test_four_lengths_by_three_modes_cost_two_trainings_and_the_winner_equals_tr
     alone, _ = run_here(tiny(images, tmp_path / "alone", "train.epochs=16", length))
     assert_same_predictions(base.run.root, alone.run.root)
 
-    assert "of the 3 other(s) within noise" in report["verdict"]
+    assert "of the 3 other(s) came within noise" in report["verdict"]
     print_report(report, {})
     assert capsys.readouterr().out.count("cycle_epochs=") == 4 + 2
     _, children = sweep_records(base, report)

@@ -16,7 +16,6 @@ _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -67,3 +66,11 @@ def silence(*loggers: str) -> None:
     """Ray's libraries set up their own loud loggers when they are imported. Their files under /tmp/ray remain."""
     for name in loggers:
         logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def silence_data() -> None:
+    from ray.data import DataContext
+
+    silence("ray.data")
+    context = DataContext.get_current()
+    context.enable_progress_bars = context.enable_operator_progress_bars = context.enable_rich_progress_bars = False

@@ -1,13 +1,13 @@
-"""Predicts for many files with Ray Data: a copy of the model on each GPU, or else on each CPU."""
+"""Predicts for many files with Ray Data: a task on each GPU, or else on each CPU."""
 
 import os
-from typing import Any
+from functools import partial
 
 import pyarrow as pa
 import ray.data
 import torch
 
-from swacal_ray.cluster.connect import silence
+from swacal_ray.cluster.connect import silence_data
 from swacal_ray.cluster.session import Session
 from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.pipeline.events import Counted, Emit
@@ -17,7 +17,7 @@ _FILES_PER_TASK = 512
 
 
 def predict_many(session: Session, predictor: Predictor, inputs: dict[str, str], emit: Emit) -> pa.Table:
-    silence("ray.data")
+    silence_data()
     files = pa.table({"id": list(inputs), "source": list(map(os.fsencode, inputs.values()))})
     parts = [
         files.take(list(range(len(files))[i : i + _FILES_PER_TASK])) for i in range(0, len(files), _FILES_PER_TASK)
@@ -25,15 +25,14 @@ def predict_many(session: Session, predictor: Predictor, inputs: dict[str, str],
     nodes, pinned = session.possible_nodes(), session.only_here(Folder.at(next(iter(inputs.values()))))
     gpus = 0 if pinned else sum(kind.gpus * kind.count for kind in nodes)
     most = (os.cpu_count() or 1) if pinned else gpus or sum(kind.cpus * kind.count for kind in nodes)
-    post, stored = session.post, ray.put(predictor)  # held here, so that a lost copy can be started again
+    post = session.post
 
     def run() -> pa.Table:
         results = ray.data.from_blocks(parts).map_batches(
-            _Copy,
-            fn_constructor_args=([stored], bool(gpus)),
+            partial(_predict, predictor, bool(gpus)),
             batch_size=None,
             batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=max(min(most, len(parts)), 1)),
+            compute=ray.data.TaskPoolStrategy(size=max(most, 1)),
             **({"num_cpus": 1, "num_gpus": min(gpus, 1)} | pinned),
         )
         tables: list[pa.Table] = []
@@ -45,11 +44,7 @@ def predict_many(session: Session, predictor: Predictor, inputs: dict[str, str],
     return session.watch(run, "a CPU or GPU to predict on", emit)
 
 
-class _Copy:
-    def __init__(self, stored: list[Any], gpu: bool) -> None:
-        torch.set_num_threads(1)
-        self._predictor: Predictor = ray.get(stored[0])
-        self._predictor.module.to("cuda" if gpu else "cpu")
-
-    def __call__(self, files: pa.Table) -> pa.Table:
-        return self._predictor.predict(list(map(os.fsdecode, files["source"].to_pylist())), files["id"].to_pylist())
+def _predict(predictor: Predictor, gpu: bool, files: pa.Table) -> pa.Table:
+    torch.set_num_threads(1)
+    predictor.module.to("cuda" if gpu else "cpu")
+    return predictor.predict(list(map(os.fsdecode, files["source"].to_pylist())), files["id"].to_pylist())

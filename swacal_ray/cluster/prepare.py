@@ -7,7 +7,7 @@ from typing import Any
 
 import ray.data
 
-from swacal_ray.cluster.connect import silence
+from swacal_ray.cluster.connect import silence_data
 from swacal_ray.cluster.session import Session
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Pack
@@ -17,7 +17,7 @@ from swacal_ray.store.folder import Folder
 
 
 def pack_examples(session: Session, manifest: Manifest, pack: Pack, emit: Emit) -> None:
-    silence("ray.data")
+    silence_data()
     missing = pack.missing_shards()
     shards = [{"start": rows.start, "sources": [manifest.examples[row].source for row in rows]} for rows in missing]
     placement: dict[str, Any] = {}

@@ -5,10 +5,9 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from swacal_ray.errors import InputError
-from swacal_ray.store.folder import read_input
+from swacal_ray.store.folder import parse_parquet, read_input
 
 _DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
 _TITLE_LINES = 20  # how far down the header may stand
@@ -116,7 +115,7 @@ def find_header(lines: Sequence[str], required: Sequence[set[str]]) -> tuple[int
 
 def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        table = parse_parquet(data)
         columns = [
             column.cast(pa.string()).fill_null("").to_pylist() if name in wanted else [""] * len(table)
             for name, column in zip(_names(table.column_names), table.columns, strict=True)

@@ -53,7 +53,7 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
         )
 
     floor = methods[report["selected"]]["test"]["floors"]["ece"]["mean"]
-    legend = f"A perfectly calibrated model would show an ECE of about {floor:.1%} here."
+    legend = f"A calibrated model would show an ECE of about {floor:.1%} here."
     output.print("", rows, legend + " * Beyond noise." * (compared and not wide), "", sep="\n")
     output.print(report["verdict"], style="bold", soft_wrap=not output.is_terminal)
     for line in [*describe_decisions(report["decisions"]), *report["notes"]]:

@@ -19,7 +19,7 @@ def verdict(report: Json) -> str:
 def _of_sweep(report: Json) -> Iterator[str]:
     best, *others = leaders(report)
     close = sum(standing(result.figures["behind_best"]) == "unclear" for result in others)
-    noise = f", and {close or 'none'} of the {len(others)} other(s) within noise of it" if others else ""
+    noise = f", and {close or 'none'} of the {len(others)} other(s) came within noise of it" if others else ""
     yield f"On validation data {best.setting} was best{noise}."
     if failed := len(report["sweep"]["failed"]):
         yield f"{failed} trial(s) failed."

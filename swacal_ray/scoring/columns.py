@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from swacal_ray.data.tables import column_name, find_header, plain_spelling, text_lines
 from swacal_ray.errors import InputError
 from swacal_ray.metrics.predictions import Floats, Ints
 from swacal_ray.scoring.arrays import refuse
+from swacal_ray.store.folder import parse_parquet
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^-(?i)inf$"
 _PADDING = ' \t"\u00a0'
@@ -32,7 +32,7 @@ class Columns:
 
     @classmethod
     def from_parquet(cls, data: bytes) -> "Columns":
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        table = parse_parquet(data)
         return cls(table.rename_columns([name.strip() for name in table.column_names]), np.arange(len(table)) + 1)
 
     @classmethod

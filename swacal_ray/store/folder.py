@@ -147,7 +147,7 @@ class Folder:
         self.write(name, json.dumps({"format": FORMAT} | document, ensure_ascii=False, allow_nan=False).encode())
 
     def read_table(self, name: str) -> pa.Table:
-        table = pq.ParquetFile(pa.BufferReader(self.read(name))).read()
+        table = parse_parquet(self.read(name))
         check_format(table.schema.metadata[b"format"].decode(), str(self / name))
         return table
 
@@ -187,6 +187,11 @@ class Folder:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def parse_parquet(data: bytes) -> pa.Table:
+    # In this thread: one of Arrow's that still holds `data` when Python exits would abort the process.
+    return pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(use_threads=False)
 
 
 def read_input(file: str) -> bytes:

@@ -36,8 +36,10 @@ def load(run: str, method: str | None, max_error: float | None, coverage: float 
 
 def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None) -> None:
     inputs, codec = find_inputs(location, predictor.codec), predictor.codec
+    if use_ray is None:
+        use_ray = len(inputs) * (codec.frames or 1) >= MANY
     with Display() as display:
-        if len(inputs) * (codec.frames or 1) >= MANY if use_ray is None else use_ray:
+        if use_ray:
             table = _on_ray(predictor, inputs, display)
         else:
             predictor.module.to("cuda" if torch.cuda.is_available() else "cpu")

@@ -7,13 +7,12 @@ import os
 import re
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from swacal_ray.data.images import FOREIGN_SUFFIXES
 from swacal_ray.data.listing import find_clips, find_images, list_files
 from swacal_ray.data.records import Codec, suffix
 from swacal_ray.errors import InputError
-from swacal_ray.store.folder import Folder, StorageError
+from swacal_ray.store.folder import Folder, StorageError, encode_parquet
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -38,13 +37,7 @@ def find_inputs(location: str, codec: Codec) -> dict[str, str]:
 
 def write_output(table: pa.Table, file: str) -> None:
     folder, name = Folder.holding(file)
-    folder.write(name, _csv(table) if suffix(file) == ".csv" else _parquet(table))
-
-
-def _parquet(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink)
-    return sink.getvalue().to_pybytes()
+    folder.write(name, _csv(table) if suffix(file) == ".csv" else encode_parquet(table))
 
 
 def _csv(table: pa.Table) -> bytes:

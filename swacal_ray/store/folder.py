@@ -152,9 +152,7 @@ class Folder:
         return table
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(table.replace_schema_metadata({"format": str(FORMAT)}), sink, use_dictionary=False)
-        self.write(name, sink.getvalue().to_pybytes())
+        self.write(name, encode_parquet(table.replace_schema_metadata({"format": str(FORMAT)}), use_dictionary=False))
 
     def request(self, call: Callable[[], T]) -> T:
         """Run one request. A missing or existing file is an answer; any other failure is a `StorageError`."""
@@ -187,6 +185,12 @@ class Folder:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def encode_parquet(table: pa.Table, use_dictionary: bool = True) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, use_dictionary=use_dictionary)
+    return sink.getvalue().to_pybytes()
 
 
 def parse_parquet(data: bytes) -> pa.Table:

@@ -42,7 +42,7 @@ def plot_reliability(
     title: str = "",
 ) -> "Figure":
     """A reliability diagram above a confidence histogram."""
-    from swacal_ray.reporting.plots import reliability
+    from swacal_ray.reporting.plots.reliability import reliability
 
     return reliability({title: score(labels, probs=probs, logits=logits, bins=bins)})
 

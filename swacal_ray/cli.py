@@ -121,6 +121,15 @@ def score(
 
 
 @app.command()
+def study(overrides: Overrides = None) -> None:
+    """Compare three kinds of confidence network with the softmax, on 36 small synthetic data sets."""
+    settings = build({"recipe": "study"} | parse_overrides(overrides or ()))
+    from swacal_ray.commands.study import study
+
+    study(settings)
+
+
+@app.command()
 def ui(
     overrides: Overrides = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,

@@ -2,7 +2,7 @@ import pytest
 
 from swacal_ray.cluster.capacity import Nodes, Team, form_team
 from swacal_ray.cluster.places import cluster_address
-from swacal_ray.config.schema import Cluster
+from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import InputError
 
 HEAD = Nodes(cpus=0, gpus=0)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from swacal_ray.config.schema import Cluster, check_share
+from swacal_ray.config.schema import check_share
+from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import InputError
 
 _CPU_WORKERS = 2

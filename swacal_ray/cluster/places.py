@@ -5,7 +5,8 @@ from pathlib import Path
 
 import psutil
 
-from swacal_ray.config.schema import Cluster, Settings
+from swacal_ray.config.schema import Settings
+from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import InputError
 from swacal_ray.reporting.tracking_uri import SQLITE, given_uri
 from swacal_ray.store.folder import Folder

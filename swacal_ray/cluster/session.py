@@ -17,7 +17,7 @@ from swacal_ray.cluster.autoscaler import growth_limits
 from swacal_ray.cluster.capacity import Nodes, Team, form_team
 from swacal_ray.cluster.groups import Groups
 from swacal_ray.cluster.places import cluster_address, is_on_own_disk
-from swacal_ray.config.schema import Cluster
+from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
 from swacal_ray.store.folder import Folder

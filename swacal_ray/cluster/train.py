@@ -21,7 +21,7 @@ from ray.train.v2._internal.callbacks.placement_group_callback import PlacementG
 from swacal_ray.cluster.capacity import Team
 from swacal_ray.cluster.connect import silence
 from swacal_ray.cluster.stream import RayStream
-from swacal_ray.config.schema import Tracking
+from swacal_ray.config.sections import Tracking
 from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Emit, Notice
 from swacal_ray.pipeline.plan import Plan, Stage

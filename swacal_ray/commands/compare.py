@@ -1,12 +1,12 @@
 """`swacal compare`: several runs in one table. Runs that differ only in their seed are pooled."""
 
 import json
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
 from swacal_ray.errors import InputError
-from swacal_ray.reporting.terminal import console, table
+from swacal_ray.metrics.intervals import spread
+from swacal_ray.reporting.terminal import console, plus_minus, table
 from swacal_ray.store.folder import Folder, Json
 from swacal_ray.store.run import REPORT, RunFolder
 
@@ -52,7 +52,7 @@ def pool(runs: Sequence[str]) -> list[Json]:
 def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Json:
     results = [r["methods"] | {"selected": r["methods"][r["selected"]]} for r in reports.values()]
     methods = {
-        name: {metric: _spread([result[name]["test"][metric] for result in results]) for metric in _COLUMNS}
+        name: {metric: spread([result[name]["test"][metric] for result in results]) for metric in _COLUMNS}
         for name in results[0]
         if all(name in result for result in results)
     }
@@ -66,10 +66,5 @@ def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Js
     }
 
 
-def _spread(values: list[float]) -> Json:
-    return {"mean": statistics.fmean(values), "sd": statistics.stdev(values) if len(values) > 1 else None}
-
-
 def _cell(metric: str, figure: Json) -> str:
-    scale, digits = (1, 3) if metric == "nll" else (100, 1)
-    return " ± ".join(f"{scale * value:.{digits}f}" for value in figure.values() if value is not None)
+    return plus_minus(figure, 1, 3) if metric == "nll" else plus_minus(figure, 100, 1)

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from swacal_ray.cluster.capacity import Team
 from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address
 from swacal_ray.config.schema import Settings
 from swacal_ray.data.dataset import Dataset, assemble, check_faults
@@ -25,9 +24,12 @@ from swacal_ray.reporting.tracking_uri import is_server
 from swacal_ray.store.folder import Folder
 from swacal_ray.store.lease import Lease
 from swacal_ray.store.run import PAGE, REPORT, check_writable
+from swacal_ray.study.plan import StudyPlan
 
 if TYPE_CHECKING:
     from swacal_ray.cluster.session import Session
+
+P = TypeVar("P", Plan, StudyPlan)
 
 
 class Driver(ExitStack):
@@ -96,7 +98,7 @@ class Driver(ExitStack):
         return plan
 
     @contextmanager
-    def writing(self, plan: Plan, parent: Callable[[Plan], Record]) -> Iterator[None]:
+    def writing(self, plan: P, parent: Callable[[P], Record]) -> Iterator[None]:
         """Be the run's only writer, with its settings recorded and its MLflow run open."""
         with Lease(plan.run.root, lambda text: self.display(Notice(text))) as self._lease:
             plan.run.check_identity(plan.identity)  # another job may have written it meanwhile
@@ -108,14 +110,14 @@ class Driver(ExitStack):
             finally:
                 self.disconnect()  # no worker may outlive the lease
 
-    def concluding(self, plan: Plan) -> None:
+    def concluding(self, plan: Plan | StudyPlan) -> None:
         """Training is over, and the results that follow are those of these settings."""
         self.disconnect()
         self.display(Status("Scoring the methods"))
         plan.run.root.remove(REPORT)
         plan.run.record(plan.settings, plan.identity)
 
-    def watch(self, work: Callable[[], None], team: Team, also: Emit | None = None) -> None:
+    def watch(self, work: Callable[[], None], needs: str, also: Emit | None = None) -> None:
         """Run training on Ray, and show it."""
 
         def on_event(event: Event) -> None:
@@ -124,12 +126,12 @@ class Driver(ExitStack):
                 also(event)
 
         assert self._lease is not None
-        self.session.watch(work, str(team), on_event, self._lease.check)
+        self.session.watch(work, needs, on_event, self._lease.check)
 
-    def publish(self, plan: Plan, parent: Record, children: list[Record]) -> dict[str, str]:
+    def publish(self, plan: Plan | StudyPlan, parent: Record, children: list[Record]) -> dict[str, str]:
         """Bring MLflow up to date, and say where the user can look next."""
         self.display(Status("Updating MLflow"))
-        places = {"Report": str(plan.run.root / PAGE), "Model": str(plan.run.model)}
+        places = {"Report": str(plan.run.root / PAGE)} | ({"Model": str(parent.model)} if parent.model else {})
         if not self.tracker.finish(parent, children):
             return places
         uri = redact_uri(self.tracker.uri)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 
 from swacal_ray.cluster.places import check_not_in_job_folder
-from swacal_ray.config.schema import Cluster
+from swacal_ray.config.sections import Cluster
 from swacal_ray.data.records import suffix
 from swacal_ray.deploy import export
 from swacal_ray.deploy.files import find_inputs, write_output

@@ -19,10 +19,11 @@ def score_file(file: str, bins: int, as_json: bool, plot: str | None) -> None:
         scores = score(predictions, bins)
         note = "" if "nll" in scores else "NLL is left out: a true class has a probability of 0, so it is infinite."
     if plot:
-        from swacal_ray.reporting import plots
+        from swacal_ray.reporting.plots.reliability import reliability
+        from swacal_ray.reporting.plots.style import encode
 
         folder, name = Folder.holding(plot)
-        folder.write(name, plots.encode(plots.reliability({Folder.holding(file)[1]: scores}), suffix(plot)[1:]))
+        folder.write(name, encode(reliability({Folder.holding(file)[1]: scores}), suffix(plot)[1:]))
     if as_json:
         print(json.dumps(scores))
     else:

@@ -62,7 +62,7 @@ def _tune(base: Plan, agenda: Agenda, team: Team, driver: Driver, deadline: floa
         )
 
     seconds = deadline and max(deadline - time.monotonic(), 0.001)
-    driver.watch(lambda: tune_agenda(base, agenda, team, session.is_private, session.post, before, seconds), team)
+    driver.watch(lambda: tune_agenda(base, agenda, team, session.is_private, session.post, before, seconds), str(team))
 
 
 def _announce(base: Plan, agenda: Agenda, driver: Driver, trial: Trial) -> None:

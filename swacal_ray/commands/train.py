@@ -47,4 +47,4 @@ def _fit(plan: Plan, team: Team, driver: Driver) -> None:
         if isinstance(event, Stepped) and event.epoch:
             driver.tracker.add(epoch_points(kinds[event.stage], event.epoch))
 
-    driver.watch(lambda: fit(plan, plan.stages, team, session.is_private, session.post), team, track)
+    driver.watch(lambda: fit(plan, plan.stages, team, session.is_private, session.post), str(team), track)

@@ -1,24 +1,28 @@
-"""Every setting, with its type, limits and default. `docs/settings.md` explains them."""
+"""All settings together: the values that follow from others, and the rules that span sections."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from swacal_ray.config.sections import (
+    Augment,
+    Cluster,
+    Confidence,
+    Data,
+    Decide,
+    Eval,
+    Model,
+    Study,
+    Swa,
+    Sweep,
+    Tracking,
+    Train,
+)
 from swacal_ray.config.values import (
     Auto,
-    Averaging,
-    Count,
-    Fraction,
-    Listed,
-    ListedOrRange,
     Location,
-    NonNegative,
-    Positive,
-    Range,
     Section,
     Seed,
-    Shape,
-    Share,
     folder_name,
 )
 from swacal_ray.errors import InputError
@@ -34,121 +38,6 @@ def check_share(batch_size: int, workers: int) -> None:
         )
 
 
-class Data(Section):
-    path: Annotated[Location | None, Auto] = None
-    manifest: Annotated[Location | None, Auto] = None
-    cache: Annotated[Location | None, Auto] = None
-    size: Annotated[int, Field(ge=4, le=2048)] = 224
-    frames: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Auto] = None
-    stream: bool = False
-    skip_bad: bool = False
-    split_seed: Seed = 0
-    val_fraction: Share = 0.1
-    test_fraction: Share = 0.1
-    calib_fraction: Fraction = 0.03
-    classes: Listed[str] = ()
-    class_count: Annotated[Annotated[int, Field(ge=2)] | None, Auto] = None
-    train_size: Annotated[Count | None, Auto] = None
-    val_size: Annotated[Count | None, Auto] = None
-    test_size: Annotated[Count | None, Auto] = None
-
-    @model_validator(mode="after")
-    def _leaves_training_data(self) -> Self:
-        if self.val_fraction + self.test_fraction + self.calib_fraction >= 1:
-            raise ValueError("val_fraction, test_fraction and calib_fraction leave nothing to train on")
-        if len(self.classes) == 1:
-            raise ValueError("`classes` takes two or more names; for a number of classes, set data.class_count")
-        return self
-
-
-class Augment(Section):
-    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.125
-    flip: bool = False
-
-
-class Model(Section):
-    name: str = "resnet18"
-    pretrained: Annotated[bool | str | None, Field(union_mode="left_to_right"), Auto] = None
-    dropout: Fraction = 0.2
-
-    @property
-    def from_library(self) -> bool:
-        return self.name not in ("small_cnn", "small_cnn3d") and ":" not in self.name
-
-    @model_validator(mode="after")
-    def _has_weights(self) -> Self:
-        if self.pretrained is True and not self.from_library:
-            raise ValueError(f"{self.name} has no published weights: set model.pretrained to false, or to a file")
-        return self
-
-
-class Train(Section):
-    epochs: Count = 20
-    batch_size: Annotated[int, Field(ge=2)] = 64
-    lr: Annotated[Positive | None, Auto] = None
-    momentum: Share = 0.9
-    weight_decay: NonNegative = 5e-4
-    warmup: Fraction = 0.05
-    decay: Literal["cosine", "step"] = "cosine"
-    decay_epochs: Count = 7
-    baseline: bool = True
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    checkpoint_minutes: Positive = 5
-
-
-class Swa(Section):
-    start: Share = 0.75
-    shape: Shape = "cyclic"
-    cycle_epochs: Annotated[Annotated[float, Field(ge=1e-6)] | None, Auto] = None
-    peak_lr: Annotated[Positive | None, Auto] = None
-    floor_lr: Annotated[NonNegative | None, Auto] = None
-
-
-class Sweep(Section):
-    cycle_epochs: ListedOrRange[Positive] = ()
-    peak_lr: ListedOrRange[Positive] = ()
-    floor_lr: ListedOrRange[NonNegative] = ()
-    shape: Listed[Shape] = ()
-    seed: Listed[Seed] = ()
-    start: Listed[Share] = ()
-    lr: Listed[Positive] = ()
-    methods: Annotated[Listed[Averaging], Field(min_length=1)] = get_args(Averaging)
-    search: Literal["grid", "optuna"] = "grid"
-    trials: Annotated[int, Field(ge=1, le=1000)] = 12
-    concurrency: Annotated[Count | None, Auto] = None
-    deadline_minutes: Annotated[Positive | None, Auto] = None
-
-    @model_validator(mode="after")
-    def _ranges_are_sampled(self) -> Self:
-        if self.search == "grid" and any(isinstance(values, Range) for _, values in self):
-            raise ValueError("a range such as 0.01..0.1 needs sweep.search=optuna; a grid takes lists")
-        return self
-
-
-class Eval(Section):
-    bins: Annotated[int, Field(ge=1, le=1000)] = 15
-    dropout_samples: Annotated[int, Field(ge=2)] = 20
-    max_forward_passes: Count = 1
-
-
-class Decide(Section):
-    max_error: Annotated[Share | None, Auto] = None
-    coverage: Annotated[Share | None, Auto] = None
-
-
-class Cluster(Section):
-    address: Annotated[str | None, Auto] = None
-    workers: Annotated[Count | None, Auto] = None
-    device: Literal["auto", "cpu", "gpu"] = "auto"
-    retries: Annotated[int, Field(ge=0)] = 5
-    wait_minutes: Positive = 20
-
-
-class Tracking(Section):
-    uri: Annotated[str | None, Auto] = None
-    experiment: Annotated[str, Field(min_length=1)] = "swacal"
-
-
 class Settings(Section):
     """`None` stands for `auto`: a value that follows from other settings (see `resolved`) or from the machine."""
 
@@ -162,6 +51,8 @@ class Settings(Section):
     train: Train = Train()
     swa: Swa = Swa()
     sweep: Sweep = Sweep()
+    confidence: Confidence = Confidence()
+    study: Study = Study()
     eval: Eval = Eval()
     decide: Decide = Decide()
     cluster: Cluster = Cluster()

@@ -38,6 +38,8 @@ _STAGES: dict[str, StageName] = {
     "sweep": "sweep",
     "sweep.concurrency": "none",
     "sweep.deadline_minutes": "none",
+    "confidence": "none",
+    "study": "none",  # a study is no run: each of its fits is stored by itself
     "cluster": "none",
     "tracking": "none",
 }

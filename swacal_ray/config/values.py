@@ -72,3 +72,5 @@ ListedOrRange = Annotated[
     BeforeValidator(_range),
 ]
 Averaging = Literal["swa", "ensemble_probs", "ensemble_logits"]
+StudyKind = Literal["a", "b", "c"]
+StudyFunction = Literal["linear", "polynomial", "coefficients"]

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from swacal_ray.config.schema import Data
+from swacal_ray.config.sections import Data
 from swacal_ray.config.stages import fingerprint
 from swacal_ray.data.manifest import OPEN, SPLITS, Manifest
 from swacal_ray.data.pack import Pack, Spans

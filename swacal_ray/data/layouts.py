@@ -1,6 +1,6 @@
 """Picks the reader for what the settings point at."""
 
-from swacal_ray.config.schema import Data
+from swacal_ray.config.sections import Data
 from swacal_ray.data.digits import DIGITS, write_digits
 from swacal_ray.data.folders import read_folders
 from swacal_ray.data.jester import read_jester

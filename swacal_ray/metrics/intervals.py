@@ -1,9 +1,11 @@
-"""95% intervals for the sampling error of a finite test set. They say nothing about other training seeds.
+"""95% intervals for the sampling error of a finite test set.
 
 `units` numbers the independent things, such as patients; None means that every example is one.
 """
 
 import math
+import statistics
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,6 +75,11 @@ def debiased_rmsce(bins: Bins) -> tuple[float, Interval]:
     centre = estimate + Z**2 * slope / 2
     reach = Z * math.sqrt(base + slope * estimate + (Z * slope) ** 2 / 4)
     return math.sqrt(estimate), (math.sqrt(max(centre - reach, 0)), min(math.sqrt(centre + reach), 1))
+
+
+def spread(values: Sequence[float]) -> dict[str, float | None]:
+    """What other training seeds do: the mean and standard deviation of a value from each."""
+    return {"mean": statistics.fmean(values), "sd": statistics.stdev(values) if len(values) > 1 else None}
 
 
 def _unit_deviations(values: Floats, units: Ints | None) -> Floats:

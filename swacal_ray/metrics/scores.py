@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from swacal_ray.metrics.calibration import Bins, class_wise, equal_mass, equal_width
 from swacal_ray.metrics.intervals import Interval, accuracy_interval, debiased_rmsce, mean_interval, wilson
 from swacal_ray.metrics.predictions import Floats, Ints, Predictions
+from swacal_ray.metrics.selective import selective_scores
 
 Scores = dict[str, Any]
 
@@ -40,6 +41,7 @@ def score_top_label(confidence: Floats, correct: NDArray[np.bool_], bins: int, u
         "confidence": float(confidence.mean()),
         **{name: float(value) for name, value in errors.items()},
         "rmsce_debiased": debiased,
+        **selective_scores(confidence, correct),
         "intervals": {
             "accuracy": accuracy_interval(correct, units),
             "confidence": _within(mean_interval(confidence, units), 1),

@@ -5,7 +5,9 @@ from base64 import b64encode
 import jinja2
 from matplotlib.figure import Figure
 
-from swacal_ray.reporting import plots
+from swacal_ray.reporting.plots import comparison, training
+from swacal_ray.reporting.plots.reliability import reliability
+from swacal_ray.reporting.plots.style import encode
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import REFERENCE, best_averaging, describe_decisions, signed, standing
 from swacal_ray.store.folder import Json
@@ -19,12 +21,12 @@ def render_page(report: Json) -> str:
 
 
 def figures_of(report: Json) -> dict[str, Figure]:
-    figures = {"reliability": before_and_after(report), "schedule": plots.schedule(report)}
-    figures["curves"] = plots.curves(report)
+    figures = {"reliability": before_and_after(report), "schedule": training.schedule(report)}
+    figures["curves"] = training.curves(report)
     if REFERENCE in report["methods"]:
-        figures["differences"] = plots.differences(report)
+        figures["differences"] = comparison.differences(report)
     if "sweep" in report:
-        figures["sweep"] = plots.heat_map(report)
+        figures["sweep"] = comparison.heat_map(report)
     return figures
 
 
@@ -37,7 +39,7 @@ def before_and_after(report: Json) -> Figure:
         names = {f"Selected: {selected}": selected, f"Rival: {rival}": rival}
     else:
         names = {f"Before: {before}": before, f"After: {selected}": selected}
-    return plots.reliability({title: methods[name]["test"] for title, name in names.items()})
+    return reliability({title: methods[name]["test"] for title, name in names.items()})
 
 
 def render(template: str, figures: dict[str, Figure], **values: object) -> str:
@@ -53,7 +55,7 @@ def render(template: str, figures: dict[str, Figure], **values: object) -> str:
         label=label,
     )
     sources = {
-        name: "data:image/svg+xml;base64," + b64encode(plots.encode(figure, "svg")).decode()
+        name: "data:image/svg+xml;base64," + b64encode(encode(figure, "svg")).decode()
         for name, figure in figures.items()
     }
     return environment.get_template(template).render(figures=sources, **values)

@@ -110,13 +110,15 @@ def _stage_points(kind: str, stage: Json) -> Iterator[Point]:
 
 
 def _run_files(plan: Plan, report: Json) -> dict[str, bytes]:
-    from swacal_ray.reporting import page, plots  # Matplotlib is slow to import, and a finished record needs none
+    from swacal_ray.reporting import page  # Matplotlib is slow to import, and a finished record needs none
+    from swacal_ray.reporting.plots.style import encode
 
-    images = {f"{name}.png": plots.encode(figure, "png") for name, figure in page.figures_of(report).items()}
+    images = {f"{name}.png": encode(figure, "png") for name, figure in page.figures_of(report).items()}
     return images | {name: plan.run.root.read(name) for name in (CONFIG, REPORT, PAGE)}
 
 
 def _method_files(name: str, method: Json) -> dict[str, bytes]:
-    from swacal_ray.reporting import plots
+    from swacal_ray.reporting.plots.reliability import reliability
+    from swacal_ray.reporting.plots.style import encode
 
-    return {"reliability.png": plots.encode(plots.reliability({name: method["test"]}), "png")}
+    return {"reliability.png": encode(reliability({name: method["test"]}), "png")}

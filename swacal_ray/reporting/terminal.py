@@ -15,6 +15,7 @@ _ROOM_FOR_INTERVALS = 104
 _MEASURES = {"accuracy": "Accuracy", "confidence": "Mean confidence", "nll": "NLL", "brier": "Brier score"}
 _MEASURES |= {"ece": "ECE", "ece_equal_mass": "Equal-mass ECE", "ece_class_wise": "Class-wise ECE"}
 _MEASURES |= {"rmsce": "RMSCE", "rmsce_debiased": "Debiased RMSCE", "mce": "MCE"}
+_MEASURES |= {"aurc": "AURC", "auroc": "AUROC, right or wrong"}
 
 
 def console() -> Console:
@@ -58,16 +59,23 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
     output.print(report["verdict"], style="bold", soft_wrap=not output.is_terminal)
     for line in [*describe_decisions(report["decisions"]), *report["notes"]]:
         output.print(line, soft_wrap=not output.is_terminal)
-    output.print()
-    for what, place in places.items():
-        output.print(f"{what:8}{place}", soft_wrap=True)
+    print_places(places)
+
+
+def print_places(places: Mapping[str, str]) -> None:
+    console().print("", *(f"{what:8}{place}" for what, place in places.items()), sep="\n", soft_wrap=True)
+
+
+def plus_minus(figure: Json, scale: float, digits: int) -> str:
+    """A mean, and its standard deviation if it has one."""
+    return " ± ".join(f"{scale * value:.{digits}f}" for value in figure.values() if value is not None)
 
 
 def print_scores(scores: Json, note: str) -> None:
     """One split's figures, and its reliability diagram as text."""
     output, rows = console(), table(f"n = {scores['n']:,}", "value", "95% interval", "floor")
     for name, title in _MEASURES.items():
-        if name in scores:
+        if scores.get(name) is not None:
             show = "{:.4f}".format if name in ("nll", "brier") else "{:.2%}".format
             interval, floor = scores["intervals"].get(name) or (), scores["floors"].get(name)
             rows.add_row(title, show(scores[name]), " – ".join(map(show, interval)), floor and show(floor["mean"]))

@@ -17,7 +17,7 @@ test: setup
 	$(BIN)/pytest -m 'not cluster'
 
 test-fast: setup
-	$(BIN)/pytest -m 'not cluster and not ray'
+	$(BIN)/pytest -m 'not cluster and not ray and not slow'
 
 test-cluster: setup
 	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m cluster

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from swacal_ray.methods.decisions import Evidence, UnsupportedError, answer_threshold, prediction_sets, set_threshold
+from swacal_ray.methods.guarantees import Evidence, UnsupportedError, answer_threshold, prediction_sets, set_threshold
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.scoring.files import read_predictions
 
@@ -20,7 +20,13 @@ def measure(file: str, size: int) -> None:
 
     def draw() -> Evidence:
         rows = generator.integers(len(true_prob), size=size)
-        return Evidence(everyone.confidence[rows], everyone.correct[rows], true_prob[rows])
+        return Evidence(
+            everyone.confidence[rows],
+            everyone.correct[rows],
+            true_prob[rows],
+            np.zeros(size, np.int64),
+            np.arange(size),
+        )
 
     shares, broken = [], 0
     for _ in range(DRAWS):

@@ -27,7 +27,6 @@ from swacal_ray.data.dataset import Dataset
 from swacal_ray.data.jester import FRAMES
 from swacal_ray.data.layouts import read_manifest
 from swacal_ray.pipeline.loading import load
-from swacal_ray.store.folder import Folder
 from swacal_ray.training.world import World
 
 CLIPS, DISTINCT, LENGTH = 3000, 100, 37
@@ -84,7 +83,7 @@ def settings_for(root: Path) -> Settings:
 def packed(root: Path) -> Iterator[Dataset]:
     with Driver(settings_for(root)) as driver:
         driver.session  # noqa: B018 - starts Ray
-        yield driver.dataset()
+        yield driver.datasets()[0]
 
 
 def streamed(dataset: Dataset) -> Iterator[torch.Tensor]:
@@ -136,7 +135,7 @@ def main() -> None:
         for folder in write_labels(full, JESTER):
             folder.mkdir()
         start = time.perf_counter()
-        count = len(read_manifest(settings_for(full).data, Folder.at(scratch)).examples)
+        count = len(read_manifest(settings_for(full)).examples)
         print(f"Labels and folders of {count:,} clips checked in {time.perf_counter() - start:.1f} s")
 
 

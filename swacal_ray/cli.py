@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from swacal_ray.config.load import build, load_settings, parse_overrides, shipped_recipes
-from swacal_ray.errors import SwacalError
+from swacal_ray.errors import InputError, SwacalError
 from swacal_ray.redact import redact
 
 app = typer.Typer(
@@ -48,6 +48,17 @@ def train(recipe: Recipe, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def calibrate(recipe: Recipe, overrides: Overrides = None) -> None:
+    """The same for a model that you have trained, as in model.checkpoint=FILE. Only the cyclic tail is trained."""
+    settings = load_settings(recipe, overrides or ())
+    if not settings.model.checkpoint:
+        raise InputError("Give the trained weights as model.checkpoint=FILE, and their network as model.name.")
+    from swacal_ray.commands.train import train
+
+    train(settings)
+
+
+@app.command()
 def sweep(recipe: Recipe, overrides: Overrides = None) -> None:
     """Try many cycle settings on one trunk, as in sweep.cycle_epochs=0.5,1,2, and keep the best."""
     settings = load_settings(recipe, overrides or ())
@@ -63,7 +74,7 @@ def prepare(recipe: Recipe, overrides: Overrides = None) -> None:
     from swacal_ray.commands.driver import Driver
 
     with Driver(settings) as driver:
-        folder = driver.dataset().pack.folder
+        folder = driver.datasets()[0].pack.folder
     print(f"Packed in {folder}")
 
 
@@ -83,12 +94,17 @@ def predict(
     method: Method = None,
     max_error: MaxError = None,
     coverage: Coverage = None,
+    by_class: Annotated[bool, typer.Option("--by-class", help="Keep that coverage for each class.")] = False,
+    sensitivity: Annotated[float | None, typer.Option(help="Flag this share of one class, such as 0.9.")] = None,
+    positive: Annotated[str | None, typer.Option(help="That class. Unless told, the rarer of two.")] = None,
     ray: Annotated[bool | None, typer.Option(help="Use Ray Data. Unless told, only for many files.")] = None,
 ) -> None:
     """Predict with calibrated confidence: a row for each image or clip."""
     from swacal_ray.commands.predict import load, predict
 
-    predict(load(run, method, max_error, coverage, out), input, out, ray)
+    model = load(run, method, out)
+    decider = model.deciding(max_error, coverage, by_class=by_class, sensitivity=sensitivity, positive=positive)
+    predict(decider, input, out, ray)
 
 
 @app.command()
@@ -102,7 +118,7 @@ def export(
     """Write the model as one file, with its calibration inside and a free batch size."""
     from swacal_ray.commands.predict import export_to, load
 
-    export_to(load(run, method, None, None, out), out)
+    export_to(load(run, method, out), out)
 
 
 @app.command()

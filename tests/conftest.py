@@ -32,6 +32,12 @@ def finished(images, tmp_path_factory):
 
 
 @pytest.fixture
+def no_page(finished, monkeypatch):
+    """Drawing it takes longer than a tiny run does, and `test_report.py` looks at it."""
+    monkeypatch.setattr("swacal_ray.reporting.page.render_page", lambda *_: "")
+
+
+@pytest.fixture
 def commands(tmp_path):
     with Commands(tmp_path) as commands:
         yield commands

@@ -14,13 +14,11 @@ import psutil
 from PIL import Image
 
 from swacal_ray.config.load import load_settings
-from swacal_ray.data.dataset import assemble
-from swacal_ray.data.layouts import read_manifest
-from swacal_ray.data.pack import Pack
-from swacal_ray.data.records import Codec
+from swacal_ray.data.dataset import prepare
+from swacal_ray.data.shift import prepare_shift
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.pipeline.conclusion import conclude
-from swacal_ray.pipeline.initial import make_initial, store_initial
+from swacal_ray.pipeline.initial import store_initial
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.worker import work
 from swacal_ray.store.folder import Folder
@@ -58,22 +56,12 @@ def tiny(images, storage, *overrides):
     return load_settings("images", [*TINY, f"data.path={images}", f"storage={storage}", *overrides])
 
 
-def dataset_of(settings):
-    """What `swacal prepare` does, without Ray."""
-    cache = Folder.at(settings.cache)
-    manifest = read_manifest(settings.data, cache)
-    pack = Pack.of(manifest, Codec(settings.data.size, settings.data.frames), cache)
-    for rows in pack.missing_shards():
-        pack.write_shard(rows.start, manifest.root, [manifest.examples[row].source for row in rows])
-    return assemble(manifest, pack, settings.data)
-
-
 def plan_here(settings):
-    plan = Plan.of(settings, dataset_of(settings))
+    dataset = prepare(settings)
+    plan = Plan.of(settings, dataset, prepare_shift(settings, dataset))
     plan.run.check_identity(plan.identity)
     plan.run.record(settings, plan.identity)
-    if initial := make_initial(plan):
-        store_initial(plan, *initial)
+    store_initial(plan)
     return plan
 
 
@@ -82,6 +70,11 @@ def run_here(settings, emit=lambda event: None):
     plan = plan_here(settings)
     work(plan, plan.stages, World(), emit)
     return plan, conclude(plan)
+
+
+def results(report):
+    """A report without its speed, which no two runs share."""
+    return report | {"speed": None}
 
 
 def predictions(run, name):

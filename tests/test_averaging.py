@@ -63,7 +63,7 @@ def test_mc_dropout_converges_to_pytorchs_own_dropout_and_leaves_batchnorm_alone
     network[4].weight.data *= 10
     classifier = Classifier(network, ARCHITECTURE)
     with evaluating(classifier):
-        plain, sampled = sample_dropout(classifier, pixels(2), samples=1500)
+        plain, sampled, _ = sample_dropout(classifier, pixels(2), samples=1500)
         network[2].train()
         expected = classifier(pixels(2).repeat(5000, 1, 1, 1)).softmax(1).reshape(5000, 2, 3).mean(0)
     np.testing.assert_allclose(sampled.exp(), expected, atol=0.03)

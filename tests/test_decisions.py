@@ -1,21 +1,38 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.special import log_expit
 
-from swacal_ray.methods.decisions import Evidence, UnsupportedError, answer_threshold, prediction_sets, set_threshold
+from swacal_ray.config.sections import Decide
+from swacal_ray.methods.decisions import certify, with_outcomes
+from swacal_ray.methods.guarantees import (
+    Evidence,
+    UnsupportedError,
+    answer_threshold,
+    class_thresholds,
+    prediction_sets,
+    sensitivity_threshold,
+    set_threshold,
+)
 from swacal_ray.metrics.predictions import Predictions
-from swacal_ray.reporting.verdict import describe_decisions
+from swacal_ray.reporting.notes import describe_decisions
+
+
+def evidence(confidence, correct, true_prob):
+    return Evidence(confidence, correct, true_prob, np.zeros(len(correct), int), np.arange(len(correct)))
 
 
 def drawn(population, count, generator):
     rows = generator.integers(len(population.correct), size=count)
-    return Evidence(population.confidence[rows], population.correct[rows], population.true_prob[rows])
+    return replace(population.take(rows), units=np.arange(count))
 
 
 def population(error_rate):
     generator = np.random.default_rng(0)
     confidence = generator.beta(8, 0.4, 100_000)
     correct = generator.random(len(confidence)) > error_rate(confidence)
-    return Evidence(confidence, correct, np.where(correct, confidence, 1 - confidence))
+    return evidence(confidence, correct, np.where(correct, confidence, 1 - confidence))
 
 
 def thresholds(everyone, count):
@@ -51,7 +68,7 @@ def test_a_threshold_answers_nearly_as_much_as_the_best_possible_one():
 
 def test_two_percent_needs_149_answers():
     def flawless(count):
-        return Evidence(np.linspace(0.9, 1, count), np.ones(count, bool), np.ones(count))
+        return evidence(np.linspace(0.9, 1, count), np.ones(count, bool), np.ones(count))
 
     assert answer_threshold(flawless(149), flawless(50), 0.02)["answered"] == 1
     with pytest.raises(UnsupportedError, match="at least 149 answers, and calib has 148"):
@@ -68,7 +85,7 @@ def test_sets_cover_as_often_as_promised_and_hardly_more(count):
 
 def test_too_few_examples_certify_no_set():
     with pytest.raises(UnsupportedError, match="at least 9 independent examples"):
-        set_threshold(Evidence(*[np.ones(8)] * 3), 0.9)
+        set_threshold(evidence(*[np.ones(8)] * 3), 0.9)
 
 
 def test_a_set_is_never_empty():
@@ -78,6 +95,47 @@ def test_a_set_is_never_empty():
 
 def test_a_group_counts_as_one_example():
     many = Predictions([], np.zeros(50, int), np.log(np.tile([0.9, 0.1], (50, 1))), np.arange(50) // 5)
-    evidence = Evidence.from_table(Evidence.of(many).to_table())
-    assert len(evidence.correct) == 10
-    assert "counts each group once" in describe_decisions({"set": set_threshold(evidence, 0.9)})[-1]
+    grouped = Evidence.from_table(Evidence.of(many).to_table())
+    assert len(grouped.independent().correct) == 10
+    assert "counts each group once" in describe_decisions({"set": set_threshold(grouped, 0.9)})[-1]
+
+
+@pytest.mark.parametrize("count", [29, 100, 1000])
+def test_a_sensitivity_threshold_fails_at_most_one_time_in_twenty_and_is_not_needlessly_low(count):
+    generator = np.random.default_rng(0)
+    draws = (evidence(*[generator.random(count)] * 3) for _ in range(2000))
+    # The probabilities of the positives are uniform, so a threshold t truly finds 1 - t of them.
+    found = 1 - np.array([sensitivity_threshold(calib, 0.9, ["sick"], 0)["threshold"] for calib in draws])
+    assert 0.015 < np.mean(found < 0.9) < 0.06
+
+
+def test_a_sensitivity_counts_positive_groups_and_not_images():
+    calib = Evidence(*[np.ones(500)] * 3, labels=(np.arange(500) < 140).astype(int), units=np.arange(500) // 5)
+    with pytest.raises(UnsupportedError, match="at least 29 independent examples of sick in calib, and it has 28"):
+        sensitivity_threshold(calib, 0.9, ["healthy", "sick"], 1)
+
+
+def test_sets_by_class_cover_a_rare_class_that_overall_sets_miss():
+    generator = np.random.default_rng(0)
+
+    def predictions(count):
+        sick = generator.random(count) < 0.02
+        log_odds = 1.5 * (generator.normal(size=count) + 1.5 * sick) - 5
+        return Predictions([], sick.astype(int), log_expit(np.outer(log_odds, [-1, 1])), np.arange(count))
+
+    calib, test, classes = Evidence.of(predictions(40_000)), predictions(100_000), ["healthy", "sick"]
+    overall, by_class = (
+        with_outcomes(certify(Decide(coverage=0.9, by_class=by_class), calib, calib, classes)[0], test, classes)["set"][
+            "test"
+        ]
+        for by_class in (False, True)
+    )
+    assert (overall["coverage"] > 0.9, overall["least_coverage"] < 0.5) == (True, True)
+    assert by_class["least_coverage"] == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_class_with_too_few_examples_is_in_every_set():
+    calib = Evidence(*[np.linspace(0.5, 1, 23)] * 3, labels=(np.arange(23) < 3).astype(int), units=np.arange(23))
+    rule = class_thresholds(calib, 0.9, ["healthy", "sick"])
+    assert prediction_sets(np.array([[1.0, 0.0]]), rule["threshold"]).all()
+    assert "sick had too few examples" in describe_decisions({"set": rule})[0]

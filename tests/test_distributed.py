@@ -15,7 +15,7 @@ from swacal_ray.pipeline.conclusion import conclude
 from swacal_ray.pipeline.worker import work
 from swacal_ray.training.world import World
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("no_page")]
 
 
 def worker(rank, size, meeting, plan):
@@ -63,3 +63,17 @@ def test_three_workers_score_each_example_once_and_pool_batchnorm_as_one_does(fi
         ours, theirs = predictions(alone.run.root, name), predictions(team.run.root, name)
         assert ours.ids == theirs.ids
         np.testing.assert_allclose(theirs.log_probs, ours.log_probs, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["separate", "joint", "head"])
+def test_two_workers_give_the_costly_methods_and_a_learned_confidence_as_one_does(images, tmp_path, run_on, kind):
+    words = "model.name=networks:plain", "train.batch_size=17", "train.lr=0.3", f"confidence.kind={kind}"
+    words += "eval.extra_methods=swag,deep_ensemble,distilled", "eval.seeds=2", "eval.corruptions=true"
+    alone, report = run_here(tiny(images, tmp_path / "alone", *words))
+    team, team_report = run_on(2, tiny(images, tmp_path / "team", *words))
+    for name in ("swag", "deep_ensemble", "distilled", "swa+confidence", "distilled+confidence"):
+        ours, theirs = (predictions(plan.run.root, f"{name}.test") for plan in (alone, team))
+        np.testing.assert_allclose(theirs.log_probs, ours.log_probs, atol=1e-4, err_msg=name)
+        np.testing.assert_allclose(theirs.confidence, ours.confidence, atol=1e-3, err_msg=name)
+        corrupted = (of["methods"][name]["corrupted"]["nll"] for of in (report, team_report))
+        assert next(corrupted) == pytest.approx(next(corrupted), abs=1e-4)

@@ -2,9 +2,13 @@ import io
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from torchvision import transforms
 
 from swacal_ray.data import images
+from swacal_ray.data.framing import Framing
 from swacal_ray.data.images import UnreadableError, decode
 
 RED = (200, 30, 30)
@@ -33,7 +37,7 @@ def saved(image, kind="PNG", **options):
     ],
 )
 def test_every_kind_of_image_gives_its_colour(image, kind, colour):
-    pixels = decode(saved(image, kind), 8)
+    pixels = decode(saved(image, kind), 8, Framing())
     assert (pixels.shape, pixels.dtype) == ((8, 8, 3), np.uint8)
     np.testing.assert_allclose(pixels, np.broadcast_to(colour, (8, 8, 3)), atol=2)
 
@@ -42,7 +46,7 @@ def test_a_photo_is_turned_upright():
     upright = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
     exif = Image.Exif()
     exif[0x0112] = 6  # "turn clockwise to view"
-    np.testing.assert_array_equal(decode(saved(Image.fromarray(np.rot90(upright)), exif=exif), 8), upright)
+    np.testing.assert_array_equal(decode(saved(Image.fromarray(np.rot90(upright)), exif=exif), 8, Framing()), upright)
 
 
 @pytest.mark.parametrize(
@@ -57,10 +61,47 @@ def test_a_photo_is_turned_upright():
 )
 def test_an_unreadable_image_says_why(data, reason):
     with pytest.raises(UnreadableError, match=reason):
-        decode(data, 8)
+        decode(data, 8, Framing())
 
 
 def test_a_huge_image_is_refused_before_it_is_decoded(monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     with pytest.raises(UnreadableError, match="64×64 is over the limit"):
-        decode(saved(Image.effect_noise((64, 64), 50))[:100], 8)
+        decode(saved(Image.effect_noise((64, 64), 50))[:100], 8, Framing())
+
+
+@given(st.integers(5, 60), st.integers(5, 60), st.integers(8, 21))
+def test_resizing_and_cropping_give_torchvisions_pixels(width, height, resize):
+    image = Image.fromarray(np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8))
+    for fit, to in (("crop", resize), ("stretch", (resize, resize))):
+        theirs = transforms.CenterCrop(8)(transforms.Resize(to)(image))
+        np.testing.assert_array_equal(decode(saved(image), 8, Framing(resize, fit, "bilinear")), theirs)
+
+
+def test_padding_keeps_the_whole_picture_and_its_proportions():
+    pixels = decode(saved(Image.new("RGB", (32, 16), "white")), 8, Framing(fit="pad"))
+    assert pixels[:, :, 0].mean(axis=1).tolist() == [0, 0, 255, 255, 255, 255, 0, 0]
+
+
+def test_a_window_spreads_its_range_of_values_from_black_to_white():
+    values = np.tile(np.array([-1000, -160, 0, 240], np.int32), (4, 1))
+    assert decode(saved(Image.fromarray(values), "TIFF"), 4, Framing(window=(-160, 240)))[0, :, 0].tolist() == [
+        0,
+        0,
+        102,
+        255,
+    ]
+
+
+def test_plain_decoding_equals_that_of_a_plain_script_on_a_large_turned_photo():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = saved(Image.effect_noise((200, 120), 60).convert("RGB"), "JPEG", exif=exif)
+    theirs = transforms.Resize((8, 8))(Image.open(io.BytesIO(data)).convert("RGB"))
+    np.testing.assert_array_equal(decode(data, 8, Framing(interpolation="bilinear", plain=True)), theirs)
+    assert not np.array_equal(decode(data, 8, Framing(interpolation="bilinear")), theirs)
+
+
+def test_dicom_is_refused_with_what_to_do_whatever_its_name():
+    with pytest.raises(UnreadableError, match=r"DICOM to 16-bit PNG.*data\.window"):
+        decode(bytes(128) + b"DICM" + bytes(200), 8, Framing())

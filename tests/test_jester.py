@@ -2,8 +2,9 @@ from collections import Counter
 
 import pytest
 
-from support import TINY_CLIPS, dataset_of, moving_dot, predictions, run_here, save_frames, tiny
+from support import TINY_CLIPS, moving_dot, predictions, run_here, save_frames, tiny
 from swacal_ray.config.load import load_settings
+from swacal_ray.data.dataset import prepare
 from swacal_ray.data.jester import read_jester
 from swacal_ray.data.layouts import read_manifest
 from swacal_ray.errors import InputError
@@ -74,7 +75,7 @@ def test_all_faults_are_reported_together_with_file_and_line_or_skipped_and_coun
     for frame in (root / "20bn-jester-v1/203").names():
         root.remove(f"20bn-jester-v1/203/{frame}")
     with pytest.raises(InputError) as refusal:
-        dataset_of(tiny(root, tmp_path, *TINY_CLIPS))
+        prepare(tiny(root, tmp_path, *TINY_CLIPS))
     assert str(refusal.value).splitlines()[:8] == [
         "6 example(s) cannot be used:",
         "  jester-v1-train.csv line 49: clip 4471 has no folder under 20bn-jester-v1/",
@@ -85,7 +86,7 @@ def test_all_faults_are_reported_together_with_file_and_line_or_skipped_and_coun
         "  jester-v1-validation.csv line 4: 20bn-jester-v1/203: it has 0 frames, and a clip may have from 1 to 100,000",
         "Unpack all parts together: cat 20bn-jester-v1-?? | tar xz",
     ]
-    dataset = dataset_of(tiny(root, tmp_path, *TINY_CLIPS, "data.skip_bad=true"))
+    dataset = prepare(tiny(root, tmp_path, *TINY_CLIPS, "data.skip_bad=true"))
     kept = [clip for split in dataset.splits.values() for clip in split.ids]
     assert (dataset.skipped, dataset.classes, len(kept), "302" in kept) == (6, sorted(LABELS), 48 + 16 + 5 - 6, True)
 
@@ -94,7 +95,7 @@ def test_parts_that_were_not_unpacked_get_the_command(tmp_path):
     (tmp_path / "20bn-jester-v1-00").touch()
     for _ in ("without labels", "with them"):
         with pytest.raises(InputError, match=r"cat 20bn-jester-v1-\?\? \| tar xz"):
-            read_jester(Folder.at(tmp_path))
+            read_manifest(load_settings("jester-r3d18", [f"data.path={tmp_path}"]))
         for split in ("train", "validation"):
             write(tmp_path / f"jester-v1-{split}.csv", ["1;Thumb Up"])
 
@@ -109,10 +110,10 @@ def test_a_closed_set_is_named_or_seeded_and_only_what_is_needed_is_packed(tmp_p
     root = release(tmp_path, "qualcomm")
 
     def manifest(*words):
-        return read_manifest(load_settings("jester-r3d18", [f"data.path={root}", *words]).data, root)
+        return read_manifest(load_settings("jester-r3d18", [f"data.path={root}", *words]))
 
     named = manifest("data.classes=Thumb Up,No gesture", "data.train_size=10")
-    assert named.classes == ["No gesture", "Thumb Up"]
+    assert named.classes == ["Thumb Up", "No gesture"]
     assert Counter(example.split for example in named.examples) == {"train": 10, "val": 8, "test": 4, "open": 4}
     seeded = [tuple(manifest("data.class_count=2", f"data.split_seed={seed}").classes) for seed in (0, 0, 1, 2, 3)]
     assert seeded[0] == seeded[1]
@@ -124,7 +125,7 @@ def test_a_closed_set_is_named_or_seeded_and_only_what_is_needed_is_packed(tmp_p
 def test_the_papers_protocol_gives_exact_stratified_sizes_and_an_open_set(tmp_path):
     sizes = "data.class_count=3", "data.train_size=24", "data.val_size=3", "data.test_size=4", "data.calib_fraction=0"
     settings = tiny(release(tmp_path / "data", "20bn", frames=True), tmp_path, *TINY_CLIPS, *sizes)
-    splits = dataset_of(settings).splits
+    splits = prepare(settings).splits
     assert {name: len(split) for name, split in splits.items()} == {"train": 24, "val": 3, "test": 4, "open": 4}
     assert Counter(splits["train"].labels.tolist()) == {0: 8, 1: 8, 2: 8}
     assert len({*splits["val"].ids, *splits["test"].ids} & set(map(str, CLIPS["validation"]))) == 7

@@ -9,8 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swacal_ray.config.load import load_settings
+from swacal_ray.config.sections import Data
 from swacal_ray.data.folders import read_folders
 from swacal_ray.data.labels import read_labels
+from swacal_ray.data.layouts import read_manifest
 from swacal_ray.data.tables import read_rows
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import Folder
@@ -75,7 +78,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         ("1.png 2.png", "no labelled examples"),
         ("wrapper/train/a/1.png wrapper/train/b/1.png", "only the class wrapper"),
         ("train/1.png test/2.png", "data.manifest"),
-        ("val/a/1.png test/a/2.png", "no train/"),
+        ("val/a/1.png test/a/2.png", "no labelled examples"),
         ("train/a/1.png train/b/1.png val/a/1.png valid/a/1.png", "both val and valid"),
         ("train/a/1.png train/b/1.png test/c/1.png", "no training examples: 'c' in test"),
         ("a/1.png b/1.png b/2.HEIC", "not read: b/2.HEIC"),
@@ -83,13 +86,13 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 )
 def test_a_layout_that_cannot_work_is_explained(tmp_path, paths, message):
     with pytest.raises(InputError, match=message):
-        read_folders(tree(tmp_path, paths))
+        read_manifest(load_settings("images", [f"data.path={tree(tmp_path, paths)}"]))
 
 
-def labelled(tmp_path, text):
+def labelled(tmp_path, text, *words):
     tree(tmp_path, "x/1.png x/2.png x/3.png")
     (tmp_path / "labels.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_labels(str(tmp_path / "labels.csv"))
+    return read_manifest(load_settings("images", [f"data.manifest={tmp_path}/labels.csv", *words]))
 
 
 @pytest.mark.parametrize(
@@ -109,7 +112,7 @@ def test_parquet_with_numbers_splits_groups_and_absolute_paths(tmp_path):
     root = tree(tmp_path / "files", "1.png 2.png 3.png")
     columns = {"path": ["1.png", "2.png", f"{root}/3.png"], "label": [0, 1, 1], "split": ["train", "train", "valid"]}
     pq.write_table(pa.table(columns | {"group": [5, None, 6], "extra": [[1], [2], [3]]}), tmp_path / "t.parquet")
-    manifest = read_labels(str(tmp_path / "t.parquet"), root)
+    manifest = read_labels(str(tmp_path / "t.parquet"), Data(), root)
     assert rows(manifest) == [("1.png", "0", "train"), ("2.png", "1", "train"), ("3.png", "1", "val")]
     assert [example.group for example in manifest.examples] == ["5", "", "6"]
 
@@ -148,3 +151,41 @@ def test_any_text_survives_a_spreadsheet(table, delimiter, encoding):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "t.csv").write_bytes(text.getvalue().encode(encoding))
         assert [(row["path"], row["label"]) for _, row in read_rows(f"{folder}/t.csv", ["path", "label"])] == table
+
+
+def test_a_spreadsheet_with_its_own_column_names_and_further_columns(tmp_path):
+    text = "\ufeffExport of 3 May;;;;;;\r\nImage File;Diagnosis;label;Patient ID;Fold;Site;Site\r\n"
+    text += 'x/1.png;sick;7;p1;Training;"north; upper";a\r\nx/2.png;well;8;p2;train;south;b\r\n'
+    manifest = labelled(
+        tmp_path, text, "data.path_column=image file", "data.label_column=Diagnosis", "data.split_column=Fold"
+    )
+    assert rows(manifest) == [("x/1.png", "sick", "train"), ("x/2.png", "well", "train")]
+    assert dict(manifest.examples[0].extra) == {
+        "label": "7",
+        "Patient ID": "p1",
+        "Site": "north; upper",
+        "Site (7)": "a",
+    }
+    assert [example.group for example in manifest.examples] == ["p1", "p2"]
+    assert "same Patient ID count as one group" in manifest.notes[0]
+
+
+def test_a_column_of_patients_keeps_them_in_one_split_unless_that_is_waived(tmp_path):
+    text = "path,label,split,patient\nx/1.png,a,train,7\nx/2.png,b,train,8\nx/3.png,a,test,7"
+    with pytest.raises(InputError, match="Groups in more than one split: 7"):
+        labelled(tmp_path, text)
+    assert {example.group for example in labelled(tmp_path, text, "data.group_column=none").examples} == {""}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ((), r"(?s)It begins: 'file,class'.*data.path_column"),
+        (("data.path_column=file", "data.label_column=class", "data.group_column=case"), "class and case"),
+        (("data.path_column=file", "data.label_column=File"), "name the same column"),
+        (("data.manifest=labels.xlsx",), "workbook. Save its sheet as"),
+    ],
+)
+def test_columns_that_are_not_there_are_named(tmp_path, words, message):
+    with pytest.raises(InputError, match=message):
+        labelled(tmp_path, "file,class\nx/1.png,a\nx/2.png,b", *words)

@@ -7,7 +7,8 @@ import torchvision
 
 from swacal_ray.errors import InputError
 from swacal_ray.training.models import active_dropouts, build, describe
-from swacal_ray.training.pretrained import initial_weights, read_weights
+from swacal_ray.training.pretrained import initial_weights
+from swacal_ray.training.weight_files import read_weights
 
 
 @pytest.mark.parametrize("name", ["small_cnn", "resnet10t", "test_vit", "torchvision/shufflenet_v2_x0_5"])

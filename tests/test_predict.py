@@ -77,17 +77,19 @@ def test_decisions_are_certified_for_the_model_and_again_when_it_changes(tmp_pat
     covered = [CLASSES[label] in kept for label, kept in zip(test.labels, table["set"], strict=True)]
     assert np.mean(covered) == report["decisions"]["set"]["test"]["coverage"] > 0.85
     assert [kept[0] for kept in table["set"]] == table["prediction"]
-    assert model.deciding(0.15, 0.97).sets["threshold"] == model.sets["threshold"]
-    assert swacal_ray.load(plan.run.root.url, "ensemble_probs").sets is None
+    assert model.deciding(0.15, 0.97).decisions["set"]["threshold"] == model.decisions["set"]["threshold"]
+    assert swacal_ray.load(plan.run.root.url, "ensemble_probs").decisions == {}
 
     _, changed = run_here(
         tiny(data, tmp_path, *words, "train.baseline=false", "swa.peak_lr=0.1", "decide.max_error=0.01")
     )
     model = swacal_ray.load(plan.run.model.url)
     assert (
-        model.sets["threshold"] == changed["decisions"]["set"]["threshold"] != report["decisions"]["set"]["threshold"]
+        model.decisions["set"]["threshold"]
+        == changed["decisions"]["set"]["threshold"]
+        != report["decisions"]["set"]["threshold"]
     )
-    assert (model.answer, "at least 299 answers" in changed["notes"][0]) == (None, True)
+    assert (model.decisions.get("answer"), "at least 299 answers" in changed["notes"][0]) == (None, True)
 
 
 @pytest.mark.ray

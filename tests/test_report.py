@@ -36,7 +36,7 @@ def test_the_page_needs_nothing_else_and_keeps_text_as_text(report):
     page = render_page(report)
     assert "<script" not in page
     assert "&lt;script&gt;" in page
-    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 4
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 7
     assert all(f">{name}<" in page for name in report["methods"])
 
 

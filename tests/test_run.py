@@ -1,7 +1,6 @@
 """Whole runs in one process."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -9,14 +8,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from support import CLASSES, assert_same_predictions, dataset_of, make_images, plan_here, predictions, run_here, tiny
+from runs import at_step, files, killed_at
+from support import CLASSES, assert_same_predictions, make_images, plan_here, predictions, results, run_here, tiny
 from swacal_ray.config.load import load_settings
+from swacal_ray.data.dataset import prepare
 from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.errors import DivergedError, InputError, SwacalError
 from swacal_ray.methods.selection import candidates, select
-from swacal_ray.pipeline.events import Notice, Status, Stepped
+from swacal_ray.pipeline.events import Notice, Status
 from swacal_ray.pipeline.plan import Plan
-from swacal_ray.pipeline.worker import work
 from swacal_ray.training.augment import Augmentation
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Architecture
@@ -27,37 +27,7 @@ from swacal_ray.training.world import World
 METHODS = ["sgd", "mc_dropout", "swa", "ensemble_probs", "ensemble_logits"]
 
 
-class KilledError(Exception):
-    pass
-
-
-def killed_at(settings, moment):
-    """Run until an event that `moment(plan, event)` picks."""
-    plan = plan_here(settings)
-
-    def emit(event):
-        if moment(plan, event):
-            raise KilledError
-
-    with pytest.raises(KilledError):
-        work(plan, plan.stages, World(), emit)
-    return plan
-
-
-def at_step(kind, step):
-    return lambda plan, event: (
-        isinstance(event, Stepped) and (event.stage, event.step) == (getattr(plan, kind).key, step)
-    )
-
-
-def files(plan, pattern):
-    return sorted(Path(plan.run.root.url).glob(pattern))
-
-
-@pytest.fixture(autouse=True)
-def no_page(finished, monkeypatch):
-    """Drawing it takes longer than these runs do, and `test_report.py` looks at it."""
-    monkeypatch.setattr("swacal_ray.reporting.page.render_page", lambda report: "")
+pytestmark = pytest.mark.usefixtures("no_page")
 
 
 def test_the_report_has_every_method_and_the_model_has_learned(finished):
@@ -131,7 +101,7 @@ def test_a_moved_model_gives_the_stored_predictions(finished, images, tmp_path, 
         (at_step("baseline", 30), 30, 20),
         (at_step("cycles", 30), 30, 10),
         (at_step("cycles", 37), 35, 5),
-        (lambda plan, event: event == Status("Evaluating snapshot 2 of 4"), None, 0),
+        (lambda plan, event: event == Status("Evaluating member 2 of 4 of ensemble_probs"), None, 0),
     ],
     ids=["in the trunk", "after the trunk", "between branches", "inside a cycle", "during evaluation"],
 )
@@ -141,7 +111,7 @@ def test_a_resumed_run_equals_an_unbroken_one(finished, images, tmp_path, update
     plan, report = run_here(tiny(images, tmp_path))
     assert len(updates) <= left + 5  # an epoch's checkpoint is skipped while the one before is on its way
     assert first_step is None or updates[0] in (first_step, first_step - 5)
-    assert report == finished[1]
+    assert results(report) == results(finished[1])
     assert_same_predictions(plan.run.root, finished[0].run.root)
     snapshots = [[load_file(file) for file in files(run, "snapshots/*/*")] for run in (plan, finished[0])]
     torch.testing.assert_close(*snapshots, rtol=0, atol=0)
@@ -152,7 +122,7 @@ def test_a_timer_checkpoints_inside_an_epoch(finished, images, tmp_path, updates
     settings = tiny(images, tmp_path, "train.checkpoint_minutes=1e-9")
     killed_at(settings, at_step("cycles", 32))
     updates.clear()
-    assert run_here(settings)[1] == finished[1]
+    assert results(run_here(settings)[1]) == results(finished[1])
     assert updates == list(range(32, 40))
 
 
@@ -163,7 +133,7 @@ def test_a_truncated_checkpoint_falls_back_on_the_one_before(finished, images, t
     newest.write_bytes(newest.read_bytes()[:-100])
     updates.clear()
     events = []
-    assert run_here(tiny(images, tmp_path), events.append)[1] == finished[1]
+    assert results(run_here(tiny(images, tmp_path), events.append)[1]) == results(finished[1])
     assert updates[0] == 5
     assert any(isinstance(event, Notice) and "step 10 is damaged" in event.text for event in events)
 
@@ -171,7 +141,7 @@ def test_a_truncated_checkpoint_falls_back_on_the_one_before(finished, images, t
 def test_a_lost_snapshot_is_trained_again_and_a_stray_one_is_refused(finished, images, tmp_path):
     plan = killed_at(tiny(images, tmp_path), at_step("cycles", 35))
     files(plan, "snapshots/*/*")[0].unlink()
-    assert run_here(tiny(images, tmp_path))[1] == finished[1]
+    assert results(run_here(tiny(images, tmp_path))[1]) == results(finished[1])
     first = files(plan, "snapshots/*/*")[0]
     first.rename(first.with_name("step-000000031.safetensors"))
     with pytest.raises(SwacalError, match=r"steps \[31, 32, 35, 37, 40\]"):
@@ -182,7 +152,7 @@ def test_deleted_results_of_a_stage_are_trained_again(finished, images, tmp_path
     shutil.copytree(finished[0].run.root.url, tmp_path / finished[0].run.name)
     for name in ("initial", "state", "final"):
         next(tmp_path.rglob(f"{name}.safetensors")).unlink()
-    assert run_here(tiny(images, tmp_path))[1] == finished[1]
+    assert results(run_here(tiny(images, tmp_path))[1]) == results(finished[1])
 
 
 def test_an_edited_network_is_another_trunk(images, tmp_path, monkeypatch):
@@ -191,7 +161,7 @@ def test_an_edited_network_is_another_trunk(images, tmp_path, monkeypatch):
     for width in (4, 8):
         (tmp_path / "my_net.py").write_text(f"WIDTH = {width}")
         settings = tiny(images, tmp_path, "model.name=my_net:make")
-        names.add(Plan.of(settings, dataset_of(settings)).name)
+        names.add(Plan.of(settings, prepare(settings)).name)
     assert len(names) == 2
 
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import dataset_of, tiny
+from support import tiny
+from swacal_ray.data.dataset import prepare
 from swacal_ray.errors import InputError
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.training.schedule import Cycles, Decay
@@ -34,7 +35,7 @@ def test_the_baseline_warms_up_and_then_follows_a_cosine_or_steps():
 
 @pytest.fixture
 def plan(images, tmp_path):
-    dataset = dataset_of(tiny(images, tmp_path))
+    dataset = prepare(tiny(images, tmp_path))
     return lambda *words: Plan.of(tiny(images, tmp_path, *words), dataset)
 
 

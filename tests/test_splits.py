@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from support import dataset_of, make_images, tiny
+from support import make_images, tiny
 from swacal_ray.data import pack as packing
+from swacal_ray.data.dataset import prepare
 from swacal_ray.data.manifest import Example
 from swacal_ray.data.splits import cut_splits, find_units
 from swacal_ray.errors import InputError
@@ -55,7 +56,7 @@ def test_too_few_images_are_refused():
 
 def test_splits_depend_on_the_split_seed_and_not_on_the_seed(images, tmp_path):
     def val_ids(*words):
-        return dataset_of(tiny(images, tmp_path, *words)).splits["val"].ids
+        return prepare(tiny(images, tmp_path, *words)).splits["val"].ids
 
     assert val_ids() == val_ids("seed=5") == val_ids("data.size=12") != val_ids("data.split_seed=5")
 
@@ -64,7 +65,7 @@ def test_supplied_splits_are_kept_and_a_missing_class_shifts_no_label(tmp_path):
     make_images(tmp_path / "data/train", count=10)
     make_images(tmp_path / "data/test", classes=["cat"], count=2, seed=1)
     shutil.copy(tmp_path / "data/train/cat/000.png", tmp_path / "data/test/cat/copy.png")
-    dataset = dataset_of(tiny(tmp_path / "data", tmp_path))
+    dataset = prepare(tiny(tmp_path / "data", tmp_path))
     assert dataset.splits["test"].labels.tolist() == [2, 2, 2]
     assert all(name.startswith("train/") for name in dataset.splits["val"].ids)
     assert "test/cat/copy.png = train/cat/000.png" in dataset.notes[0]
@@ -73,7 +74,7 @@ def test_supplied_splits_are_kept_and_a_missing_class_shifts_no_label(tmp_path):
 
 def test_every_id_gets_its_own_pixels_across_shards(images, tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "_SHARD_EXAMPLES", 32)
-    dataset = dataset_of(tiny(images, tmp_path))
+    dataset = prepare(tiny(images, tmp_path))
     assert len(dataset.pack.shards) == 5
     for name, pixels in dataset.load_images().items():
         np.testing.assert_array_equal(pixels, [Image.open(images / file) for file in dataset.splits[name].ids])
@@ -82,13 +83,13 @@ def test_every_id_gets_its_own_pixels_across_shards(images, tmp_path, monkeypatc
 def test_a_touched_file_repacks_but_only_changed_content_is_other_data(tmp_path):
     data = make_images(tmp_path / "data", count=6)
     settings = tiny(data, tmp_path)
-    first = dataset_of(settings)
-    assert dataset_of(settings).pack == first.pack
+    first = prepare(settings)
+    assert prepare(settings).pack == first.pack
     os.utime(data / "ant/000.png", (0, 0))
-    touched = dataset_of(settings)
+    touched = prepare(settings)
     assert (touched.pack != first.pack, touched.fingerprint) == (True, first.fingerprint)
     Image.new("RGB", (8, 8)).save(data / "ant/000.png")
-    assert dataset_of(settings).fingerprint != first.fingerprint
+    assert prepare(settings).fingerprint != first.fingerprint
 
 
 def test_calib_gives_rare_classes_and_large_groups_their_chance():

@@ -64,7 +64,8 @@ def test_separate_leaves_the_classifier_as_it_would_be_alone_and_joint_does_not(
     weights = {}
     for kind in ("none", "separate", "joint"):
         torch.manual_seed(0)
-        assert fit(model := Model(kind, 3), train, val, "log", seed=0, most_epochs=3)["converged"] is False
+        model = Model(kind, 3)
+        assert fit(model, train, val, "log", seed=0, most_epochs=3)["converged"] is False
         weights[kind] = model.body[0].weight
     assert torch.equal(weights["separate"], weights["none"])
     assert not torch.allclose(weights["joint"], weights["none"], atol=1e-3)

@@ -5,7 +5,7 @@ import pytest
 from support import assert_same_predictions, plan_here, run_here, tiny
 from swacal_ray.config.load import load_settings
 from swacal_ray.errors import DivergedError, InputError, SwacalError
-from swacal_ray.pipeline.initial import make_initial, store_initial
+from swacal_ray.pipeline.initial import store_initial
 from swacal_ray.pipeline.worker import work
 from swacal_ray.reporting.records import sweep_records
 from swacal_ray.reporting.terminal import print_report
@@ -26,8 +26,7 @@ def work_off(agenda, most=1000):
     kinds = []
     while len(kinds) < most and (ready := agenda.start_next()):
         trial, stage = ready
-        if initial := make_initial(trial.plan):
-            store_initial(trial.plan, *initial)
+        store_initial(trial.plan)
         try:
             work(trial.plan, [stage], World(), lambda event: None)
             agenda.end(stage.key)

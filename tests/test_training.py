@@ -30,10 +30,10 @@ def fresh_state(dropout=0.0, precision="auto", seed=0):
     return TrainState(build(Architecture("small_cnn", 3, 8, dropout)), options, World())
 
 
-@given(st.integers(-3, 3), st.integers(-3, 3), st.booleans())
+@given(st.integers(-3, 3), st.integers(-3, 3), st.integers(0, 3))
 def test_augmentation_equals_padding_with_a_mirror_and_cropping(down, right, flip):
     image = PIXELS[0].numpy()
-    padded = np.pad(image[:, ::-1] if flip else image, ((3, 3), (3, 3), (0, 0)), mode="reflect")
+    padded = np.pad(np.flip(image, [(), 1, 0, (0, 1)][flip]), ((3, 3), (3, 3), (0, 0)), mode="reflect")
     moved = Augmentation(3, True).apply(PIXELS[:1], torch.tensor([[down, right, flip]]))
     np.testing.assert_array_equal(moved[0], padded[3 - down : 11 - down, 3 - right : 11 - right])
 
@@ -42,6 +42,7 @@ def test_nothing_is_flipped_unless_asked():
     generator = np.random.default_rng(0)
     assert [set(column) for column in Augmentation(1, False).draw(generator, 200).T] == [{-1, 0, 1}, {-1, 0, 1}, {0}]
     assert set(Augmentation(0, True).draw(generator, 200)[:, 2]) == {0, 1}
+    assert set(Augmentation(0, False, True).draw(generator, 200)[:, 2]) == {0, 2}
 
 
 @given(size=st.integers(4, 23), workers=st.integers(1, 4), start=st.integers(0, 9))

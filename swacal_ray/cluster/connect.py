@@ -26,6 +26,9 @@ _PRIVATE = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     # While training holds every CPU, Ray would end an idle decoding process after a second, and restart it each epoch.
     "RAY_idle_worker_killing_time_threshold_ms": "120000",
+    # glibc would hand a step's activations back to the kernel, and fault them in again page by page in the next.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
 }
 
 

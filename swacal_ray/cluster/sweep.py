@@ -15,7 +15,8 @@ from swacal_ray.cluster.connect import silence
 from swacal_ray.cluster.train import fit, without_secrets
 from swacal_ray.errors import DivergedError, SwacalError
 from swacal_ray.pipeline.events import Emit
-from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.stage import Stage
 from swacal_ray.sweep.agenda import Agenda, Trial
 from swacal_ray.sweep.search import settings_at
 

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +25,24 @@ from swacal_ray.cluster.stream import RayStream
 from swacal_ray.config.sections import Tracking
 from swacal_ray.errors import SwacalError
 from swacal_ray.pipeline.events import Emit, Notice
-from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.stage import Stage, in_waves
 from swacal_ray.pipeline.worker import work
 from swacal_ray.redact import redact
 from swacal_ray.store.folder import StorageError
 from swacal_ray.training.world import World
 
 _PATIENCE = timedelta(minutes=30)  # as Ray's own: the others wait while the first worker deals with slow storage
+
+
+def fit_side_by_side(plan: Plan, stages: list[Stage], width: int, team: Team, one_machine: bool, post: Emit) -> None:
+    """Up to `width` seeds at once. With room for one, the same workers do it all, and start only once."""
+    if min(width, len({stage.seed for stage in stages})) == 1:
+        return fit(plan, stages, team, one_machine, post)
+    for wave in in_waves(stages):
+        with ThreadPool(width) as pool:  # unlike an executor's, its threads do not hold up Ctrl-C or a failure
+            list(pool.imap_unordered(lambda lane: fit(plan, lane, team, one_machine, post), wave))
+    return None
 
 
 def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post: Emit) -> None:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address
 from swacal_ray.config.schema import Settings
-from swacal_ray.data.dataset import Dataset, assemble, check_faults
-from swacal_ray.data.layouts import read_manifest
+from swacal_ray.data.dataset import Dataset, prepare
+from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Pack
-from swacal_ray.data.records import Codec
+from swacal_ray.data.shift import prepare_shift
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.redact import redact_uri
@@ -70,29 +70,27 @@ class Driver(ExitStack):
         if session := vars(self).pop("session", None):
             session.close()
 
-    def dataset(self) -> Dataset:
-        data, cache = self.settings.data, Folder.at(self.settings.cache)
+    def datasets(self) -> tuple[Dataset, Dataset | None]:
+        """The main data, and any second test set."""
         self.display(Status("Listing the data"))
-        manifest = read_manifest(data, cache)
-        pack = Pack.of(manifest, Codec(data.size, data.frames), cache)
-        if len(manifest.faults) > len(manifest.examples) / 10:  # not worth packing the rest to look for more
-            check_faults(manifest.faults, manifest.advice, data)
-        if pack.missing_shards():
-            from swacal_ray.cluster.prepare import pack_examples
-
-            check_writable(cache, "data.cache")
-            pack_examples(self.session, manifest, pack, self.display)
-        dataset = assemble(manifest, pack, data)
-        for line in (f"Data: {dataset.describe()}", *dataset.notes):
+        dataset = prepare(self.settings, self._write_shards)
+        shift = prepare_shift(self.settings, dataset, self._write_shards)
+        for line in (f"Data: {dataset.describe()}", *dataset.notes, *(shift.notes if shift else ())):
             self.display(Notice(line))
-        return dataset
+        return dataset, shift
+
+    def _write_shards(self, manifest: Manifest, pack: Pack) -> None:
+        from swacal_ray.cluster.prepare import pack_examples
+
+        check_writable(Folder.at(self.settings.cache), "data.cache")
+        pack_examples(self.session, manifest, pack, self.display)
 
     def plan(self) -> Plan:
-        dataset = self.dataset()
+        dataset, shift = self.datasets()
         # Where several nodes share a machine, each unpacks a job's folder over the last one's, and MKL aborts a
         # process whose working folder has been deleted.
         os.chdir(self._folder)
-        plan = Plan.of(self.settings, dataset)
+        plan = Plan.of(self.settings, dataset, shift)
         plan.run.check_identity(plan.identity)
         self.display(Notice(f"Run:  {plan.run.root}"))
         return plan

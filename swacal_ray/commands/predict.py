@@ -15,8 +15,8 @@ from swacal_ray.deploy.files import find_inputs, write_output
 from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.errors import InputError
 from swacal_ray.pipeline.events import Counted
+from swacal_ray.reporting.notes import describe_decisions
 from swacal_ray.reporting.progress import Display
-from swacal_ray.reporting.verdict import describe_decisions
 from swacal_ray.store.folder import Folder
 from swacal_ray.store.run import check_writable
 
@@ -24,12 +24,12 @@ MANY = 5000
 """Images, or frames of clips, from which Ray repays the seconds that it takes to start."""
 
 
-def load(run: str, method: str | None, max_error: float | None, coverage: float | None, out: str) -> Predictor:
+def load(run: str, method: str | None, out: str) -> Predictor:
     folder = Folder.holding(out)[0]
     if folder.is_local:
         check_not_in_job_folder("--out", out, "s3://bucket/file, or an absolute path")
     sys.path.append(str(Path.cwd()))  # for a network from the user's own module
-    predictor = Predictor.load(run, method).deciding(max_error, coverage)
+    predictor = Predictor.load(run, method)
     check_writable(folder, "the folder of --out")
     return predictor
 
@@ -48,7 +48,7 @@ def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None)
     write_output(table, out)
     unread = len(table) - table["error"].null_count
     print(f"{len(table) - unread:,} {codec.noun}(s) predicted with {predictor.method}, in {out}")
-    for line in describe_decisions({"answer": predictor.answer, "set": predictor.sets}):
+    for line in describe_decisions(predictor.decisions):
         print(line)
     if unread == len(table):
         raise InputError(f"No {codec.noun} could be read. {table['id'][0]}: {table['error'][0]}")

@@ -6,8 +6,10 @@ from functools import partial
 from swacal_ray.cluster.capacity import Team
 from swacal_ray.commands.driver import Driver
 from swacal_ray.config.schema import Settings
+from swacal_ray.errors import InputError
 from swacal_ray.pipeline.events import Notice, Status
-from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.stage import Stage
 from swacal_ray.reporting.records import sweep_parent, sweep_records, trial_records
 from swacal_ray.reporting.terminal import print_report
 from swacal_ray.store.folder import Json
@@ -17,6 +19,11 @@ from swacal_ray.sweep.search import Grid, Sampled, label
 
 
 def sweep(settings: Settings) -> None:
+    if settings.eval.extra_methods:
+        raise InputError(
+            "A sweep leaves eval.extra_methods out. Add them to its winner with `swacal train`, under the same name: "
+            "that trains nothing again."
+        )
     minutes = settings.sweep.deadline_minutes
     deadline = minutes and time.monotonic() + 60 * minutes
     grid = Grid(settings) if settings.sweep.search == "grid" else None  # checks every point before Ray starts
@@ -28,13 +35,15 @@ def sweep(settings: Settings) -> None:
 
 
 def _complete(base: Plan, grid: Grid | None, driver: Driver, deadline: float | None) -> Json:
-    from swacal_ray.pipeline.initial import make_initial
+    from swacal_ray.pipeline.initial import make_initial, store_initial
 
     driver.display(Status("Building the model"))
-    make_initial(base)  # refuses a model that cannot work
+    initial = make_initial(base)  # refuses a model that cannot work
     team = driver.session.team(base.batch_size)
     with driver.writing(base, sweep_parent):
         agenda = Agenda(base, grid or Sampled(base.settings, base.run.root / "sweep"))
+        if any(trial.plan and trial.plan.trunk == base.trunk for trial in agenda.trials):
+            store_initial(base, initial)
         agenda.on_close = partial(_announce, base, agenda, driver)
         if not agenda.is_finished:
             _tune(base, agenda, team, driver, deadline)
@@ -45,7 +54,7 @@ def _complete(base: Plan, grid: Grid | None, driver: Driver, deadline: float | N
 
 def _tune(base: Plan, agenda: Agenda, team: Team, driver: Driver, deadline: float | None) -> None:
     from swacal_ray.cluster.sweep import tune_agenda
-    from swacal_ray.pipeline.initial import make_initial, store_initial
+    from swacal_ray.pipeline.initial import store_initial
 
     session, options = driver.session, base.settings.sweep
     # A sampler that started its whole budget at once would have no results to learn from.
@@ -55,8 +64,7 @@ def _tune(base: Plan, agenda: Agenda, team: Team, driver: Driver, deadline: floa
 
     def before(trial: Trial, stage: Stage) -> None:
         assert trial.plan is not None
-        if initial := make_initial(trial.plan):
-            store_initial(trial.plan, *initial)
+        store_initial(trial.plan)
         driver.display.expect(
             (stage for _, stage in agenda.waiting()), and_then=agenda.unasked * trial.plan.cycles.steps
         )

@@ -28,8 +28,7 @@ def _complete(plan: Plan, driver: Driver) -> Json:
     initial = make_initial(plan)
     team = None if is_trained else driver.session.team(plan.batch_size)
     with driver.writing(plan, run_parent):
-        if initial:
-            store_initial(plan, *initial)
+        store_initial(plan, initial)
         if team:
             _fit(plan, team, driver)
         driver.concluding(plan)
@@ -37,14 +36,17 @@ def _complete(plan: Plan, driver: Driver) -> Json:
 
 
 def _fit(plan: Plan, team: Team, driver: Driver) -> None:
-    from swacal_ray.cluster.train import fit
+    from swacal_ray.cluster.train import fit_side_by_side
 
-    session, kinds = driver.session, {stage.key: stage.kind for stage in plan.stages}
+    session, kinds = driver.session, {stage.key: stage.kind for stage in (plan.trunk, *plan.branches)}
     driver.display.expect(stage for stage in plan.stages if not stage.is_trained())
     driver.display(Status(f"Starting {team}"))
+    pending, width = [stage for stage in plan.stages if not stage.is_done()], team.copies(session.possible_nodes())
 
     def track(event: Event) -> None:
-        if isinstance(event, Stepped) and event.epoch:
+        if isinstance(event, Stepped) and event.epoch and event.stage in kinds:
             driver.tracker.add(epoch_points(kinds[event.stage], event.epoch))
 
-    driver.watch(lambda: fit(plan, plan.stages, team, session.is_private, session.post), str(team), track)
+    driver.watch(
+        lambda: fit_side_by_side(plan, pending, width, team, session.is_private, session.post), str(team), track
+    )

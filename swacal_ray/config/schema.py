@@ -1,5 +1,6 @@
 """All settings together: the values that follow from others, and the rules that span sections."""
 
+import math
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -10,6 +11,7 @@ from swacal_ray.config.sections import (
     Confidence,
     Data,
     Decide,
+    Distill,
     Eval,
     Model,
     Study,
@@ -52,6 +54,7 @@ class Settings(Section):
     swa: Swa = Swa()
     sweep: Sweep = Sweep()
     confidence: Confidence = Confidence()
+    distill: Distill = Distill()
     study: Study = Study()
     eval: Eval = Eval()
     decide: Decide = Decide()
@@ -64,15 +67,18 @@ class Settings(Section):
 
     @property
     def pretrained(self) -> bool | str:
-        return self.model.from_library if self.model.pretrained is None else self.model.pretrained
+        usual = self.model.from_library and not self.model.checkpoint
+        return usual if self.model.pretrained is None else self.model.pretrained
 
     @property
     def lr(self) -> float:
-        return self.train.lr or (0.01 if self.pretrained else 0.1)
+        return self.train.lr or (0.01 if self.pretrained or self.model.checkpoint else 0.1)
 
     @property
     def trunk_epochs(self) -> int:
-        return round(self.swa.start * self.train.epochs)
+        """With a checkpoint, the epochs that it stands in for. Its tail never costs more than its share."""
+        epochs = self.swa.start * self.train.epochs
+        return min(math.ceil(epochs - 1e-9), self.train.epochs - 1) if self.model.checkpoint else round(epochs)
 
     @property
     def tail_epochs(self) -> int:
@@ -94,11 +100,46 @@ class Settings(Section):
     def floor_lr(self) -> float:
         return self.peak_lr / 100 if self.swa.floor_lr is None else self.swa.floor_lr
 
+    @property
+    def distill_epochs(self) -> int:
+        return self.distill.epochs or self.tail_epochs
+
+    @property
+    def distill_lr(self) -> float:
+        return self.distill.lr or self.lr / 2
+
+    @property
+    def calib_fraction(self) -> float:
+        """With a checkpoint this comes out of the validation data, so none is taken unless a decision needs it."""
+        if self.data.calib_fraction is not None:
+            return self.data.calib_fraction
+        return 0.03 if not self.model.checkpoint else 0.0 if self.decide == Decide() else 0.5
+
+    @property
+    def holdout_fraction(self) -> float:
+        if self.confidence.kind != "separate":
+            return 0
+        return self.confidence.holdout or (0.25 if self.model.checkpoint else 0.1)
+
+    @property
+    def interpolation(self) -> str:
+        return self.data.interpolation or ("bilinear" if self.model.checkpoint else "bicubic")
+
+    @property
+    def plain_decoding(self) -> bool:
+        return bool(self.model.checkpoint) if self.data.plain_decoding is None else self.data.plain_decoding
+
     def resolved(self) -> dict[str, Any]:
         """The settings as nested plain values, with the derived ones filled in."""
         values = self.model_dump(mode="json")
         values["model"]["pretrained"] = self.pretrained
+        values["data"].update(
+            {name: getattr(self, name) for name in ("calib_fraction", "interpolation", "plain_decoding")}
+        )
         values["train"]["lr"] = self.lr
+        values["confidence"]["holdout"] = self.holdout_fraction or None
+        if "distilled" in self.eval.extra_methods:
+            values["distill"].update(epochs=self.distill_epochs, lr=self.distill_lr)
         values["swa"].update(cycle_epochs=self.cycle_epochs, peak_lr=self.peak_lr, floor_lr=self.floor_lr)
         return values
 
@@ -108,8 +149,32 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _leaves_data(self) -> Self:
+        cut = self.calib_fraction + self.holdout_fraction
+        if self.model.checkpoint and cut >= 1:
+            raise ValueError("data.calib_fraction and confidence.holdout leave nothing to validate on.")
+        if not self.model.checkpoint and cut + self.data.val_fraction + self.data.test_fraction >= 1:
+            raise ValueError("The data.…_fraction settings and confidence.holdout leave nothing to train on.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_make_its_methods(self) -> Self:
+        is_deep = "deep_ensemble" in self.eval.extra_methods
+        if is_deep and not self.train.baseline:
+            raise ValueError("deep_ensemble is made of each seed's SGD baseline, so it needs train.baseline=true.")
+        if is_deep and self.seed + self.eval.seeds > 2**32:
+            raise ValueError("deep_ensemble counts eval.seeds up from `seed`, so choose a smaller seed.")
+        if self.model.checkpoint and is_deep:
+            raise ValueError("deep_ensemble needs networks that were trained apart, and a checkpoint is only one.")
+        if self.model.checkpoint and self.confidence.kind in ("joint", "head"):
+            raise ValueError("A checkpoint was trained without a confidence network, so use confidence.kind=separate.")
+        if self.model.checkpoint and not self.train.baseline:
+            raise ValueError("A checkpoint is its own baseline, at no cost. Leave train.baseline out.")
+        return self
+
+    @model_validator(mode="after")
     def _has_a_tail(self) -> Self:
-        if not self.trunk_epochs or not self.tail_epochs:
+        if not (self.trunk_epochs or self.model.checkpoint) or not self.tail_epochs:
             part = "the tail" if self.trunk_epochs else "the trunk"
             raise ValueError(
                 f"swa.start={self.swa.start:g} of train.epochs={self.train.epochs} leaves no epoch for {part}. "

@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 from swacal_ray.config.values import (
     Auto,
     Averaging,
+    Channels,
     Count,
+    ExtraMethod,
     Fraction,
     Listed,
     ListedOrRange,
@@ -21,6 +23,7 @@ from swacal_ray.config.values import (
     Share,
     StudyFunction,
     StudyKind,
+    Window,
 )
 
 
@@ -28,14 +31,25 @@ class Data(Section):
     path: Annotated[Location | None, Auto] = None
     manifest: Annotated[Location | None, Auto] = None
     cache: Annotated[Location | None, Auto] = None
+    path_column: Annotated[str, Field(min_length=1)] = "path"
+    label_column: Annotated[str, Field(min_length=1)] = "label"
+    split_column: Annotated[str | None, Auto] = None
+    group_column: Annotated[str | None, Auto] = None
     size: Annotated[int, Field(ge=4, le=2048)] = 224
+    resize: Annotated[Annotated[int, Field(le=4096)] | None, Auto] = None
+    fit: Literal["stretch", "crop", "pad"] = "stretch"
+    interpolation: Annotated[Literal["bicubic", "bilinear", "nearest", "lanczos"] | None, Auto] = None
+    plain_decoding: Annotated[bool | None, Auto] = None
+    window: Annotated[Window | None, Auto] = None
+    mean: Annotated[Channels[Annotated[float, Field(ge=0, le=1)]] | None, Auto] = None
+    std: Annotated[Channels[Annotated[float, Field(gt=0, le=1)]] | None, Auto] = None
     frames: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Auto] = None
     stream: bool = False
     skip_bad: bool = False
     split_seed: Seed = 0
     val_fraction: Share = 0.1
     test_fraction: Share = 0.1
-    calib_fraction: Fraction = 0.03
+    calib_fraction: Annotated[Fraction | None, Auto] = None
     classes: Listed[str] = ()
     class_count: Annotated[Annotated[int, Field(ge=2)] | None, Auto] = None
     train_size: Annotated[Count | None, Auto] = None
@@ -43,9 +57,9 @@ class Data(Section):
     test_size: Annotated[Count | None, Auto] = None
 
     @model_validator(mode="after")
-    def _leaves_training_data(self) -> Self:
-        if self.val_fraction + self.test_fraction + self.calib_fraction >= 1:
-            raise ValueError("val_fraction, test_fraction and calib_fraction leave nothing to train on")
+    def _is_coherent(self) -> Self:
+        if self.resize is not None and self.resize < self.size:
+            raise ValueError(f"resize={self.resize} is below size={self.size}, which is cut from its centre")
         if len(self.classes) == 1:
             raise ValueError("`classes` takes two or more names; for a number of classes, set data.class_count")
         return self
@@ -54,11 +68,13 @@ class Data(Section):
 class Augment(Section):
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.125
     flip: bool = False
+    flip_vertical: bool = False
 
 
 class Model(Section):
     name: str = "resnet18"
     pretrained: Annotated[bool | str | None, Field(union_mode="left_to_right"), Auto] = None
+    checkpoint: Annotated[Location | None, Auto] = None
     dropout: Fraction = 0.2
 
     @property
@@ -67,6 +83,8 @@ class Model(Section):
 
     @model_validator(mode="after")
     def _has_weights(self) -> Self:
+        if self.checkpoint and self.pretrained:
+            raise ValueError("a checkpoint brings its own weights, so leave model.pretrained out")
         if self.pretrained is True and not self.from_library:
             raise ValueError(f"{self.name} has no published weights: set model.pretrained to false, or to a file")
         return self
@@ -83,6 +101,7 @@ class Train(Section):
     decay_epochs: Count = 7
     baseline: bool = True
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    compile: Annotated[bool | None, Auto] = None
     checkpoint_minutes: Positive = 5
 
 
@@ -116,7 +135,16 @@ class Sweep(Section):
 
 
 class Confidence(Section):
+    kind: Literal["none", "separate", "joint", "head"] = "none"
     loss: Literal["log", "squared"] = "log"
+    holdout: Annotated[Share | None, Auto] = None
+
+
+class Distill(Section):
+    epochs: Annotated[Count | None, Auto] = None
+    lr: Annotated[Positive | None, Auto] = None
+    softness: Annotated[float, Field(ge=1, le=100)] = 2
+    mixup: bool = True
 
 
 class Study(Section):
@@ -130,11 +158,31 @@ class Eval(Section):
     bins: Annotated[int, Field(ge=1, le=1000)] = 15
     dropout_samples: Annotated[int, Field(ge=2)] = 20
     max_forward_passes: Count = 1
+    extra_methods: Listed[ExtraMethod] = ()
+    swag_samples: Annotated[int, Field(ge=2, le=100)] = 10
+    seeds: Annotated[int, Field(ge=2, le=100)] = 3
+    class_bias: Annotated[bool | None, Auto] = None
+    shift_path: Annotated[Location | None, Auto] = None
+    corruptions: bool = False
+    corrupted_size: Count = 2000
+    slice_by: Listed[str] = ()
+    shown_inputs: Annotated[int, Field(ge=0, le=64)] = 8
 
 
 class Decide(Section):
     max_error: Annotated[Share | None, Auto] = None
     coverage: Annotated[Share | None, Auto] = None
+    by_class: bool = False
+    sensitivity: Annotated[Share | None, Auto] = None
+    positive: Annotated[str | None, Auto] = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.by_class and not self.coverage:
+            raise ValueError("by_class asks for sets that cover each class, so give a coverage too")
+        if self.positive and not self.sensitivity:
+            raise ValueError("positive names the class of a sensitivity, so give that too")
+        return self
 
 
 class Cluster(Section):

@@ -64,13 +64,28 @@ def _range(value: Any) -> Any:
     return {"low": low, "high": high} if dots else value
 
 
+def _three(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) not in (1, 3):
+        raise ValueError("give one number, or three for red, green and blue")
+    return values * (3 // len(values))
+
+
+def _rising(window: tuple[float, float]) -> tuple[float, float]:
+    if window[0] >= window[1]:
+        raise ValueError("a window is LOW,HIGH: the values that become black and white")
+    return window
+
+
 T = TypeVar("T")
 Listed = Annotated[tuple[T, ...], BeforeValidator(_values), AfterValidator(lambda values: tuple(dict.fromkeys(values)))]
+Channels = Annotated[tuple[T, ...], BeforeValidator(_values), AfterValidator(_three)]
+Window = Annotated[tuple[float, float], BeforeValidator(_values), AfterValidator(_rising)]
 ListedOrRange = Annotated[
     Annotated[Listed[T], Tag("list")] | Annotated[Range, Tag("range")],
     Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "list"),
     BeforeValidator(_range),
 ]
 Averaging = Literal["swa", "ensemble_probs", "ensemble_logits"]
+ExtraMethod = Literal["swag", "deep_ensemble", "distilled"]
 StudyKind = Literal["a", "b", "c"]
 StudyFunction = Literal["linear", "polynomial", "coefficients"]

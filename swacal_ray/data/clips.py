@@ -13,7 +13,8 @@ import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
-from swacal_ray.data.images import MAX_PIXELS, UnreadableError, decode, square
+from swacal_ray.data.framing import Framing
+from swacal_ray.data.images import MAX_PIXELS, UnreadableError, decode
 
 if TYPE_CHECKING:
     from av import VideoStream
@@ -46,20 +47,20 @@ def in_numeric_order(names: Sequence[str]) -> list[str]:
     return sorted(names, key=lambda name: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", name.lower())])
 
 
-def pack_frames(files: dict[str, bytes], size: int) -> bytes:
+def pack_frames(files: dict[str, bytes], size: int, framing: Framing) -> bytes:
     """From image files by name, in their order."""
 
     def frames() -> Iterator[Frame]:
         for name, data in files.items():
             try:
-                yield decode(data, size)
+                yield decode(data, size, framing)
             except UnreadableError as error:
                 raise UnreadableError(f"{name}: {error}") from None
 
     return _record(frames())
 
 
-def pack_video(data: bytes, size: int, frames: int) -> bytes:
+def pack_video(data: bytes, size: int, frames: int, framing: Framing) -> bytes:
     import av
 
     try:
@@ -81,7 +82,7 @@ def pack_video(data: bytes, size: int, frames: int) -> bytes:
                 for number, picture in enumerate(pictures)
                 if number in wanted
             )
-            return _record(square(picture, size) for picture in upright)
+            return _record(framing.square(picture, size) for picture in upright)
     except av.FFmpegError as error:
         raise UnreadableError(f"not an MP4, MOV, AVI, WebM or MKV video that decodes ({error.strerror})") from None
 

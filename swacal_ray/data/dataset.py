@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swacal_ray.config.sections import Data
+from swacal_ray.config.schema import Settings
 from swacal_ray.config.stages import fingerprint
-from swacal_ray.data.manifest import OPEN, SPLITS, Manifest
+from swacal_ray.data.layouts import read_manifest
+from swacal_ray.data.manifest import OPEN, SPLITS, Example, Manifest
 from swacal_ray.data.pack import Pack, Spans
+from swacal_ray.data.packing import Packer, pack_here, packed
 from swacal_ray.data.splits import cut_splits, find_units
 from swacal_ray.data.subsets import thin
 from swacal_ray.errors import InputError, some
 
-_LISTED = 1000
 UNKNOWN = -1
 """The label of an example of the open set."""
 
@@ -27,6 +27,18 @@ class Split:
     labels: NDArray[np.int64]
     units: NDArray[np.int64]
     spans: Spans
+    extra: dict[str, list[str]]
+    """The manifest's further columns."""
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], classes: list[str], units: NDArray[np.int64], spans: Spans) -> "Split":
+        index = {name: number for number, name in enumerate(classes)}
+        labels = np.array([index.get(example.label, UNKNOWN) for example in examples], np.int64)
+        extra = defaultdict(list)
+        for example in examples:
+            for name, cell in example.extra:
+                extra[name].append(cell)
+        return cls([example.id for example in examples], labels, units, spans, dict(extra))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -37,7 +49,7 @@ class Dataset:
     pack: Pack
     classes: list[str]
     splits: dict[str, Split]
-    """`calib` and `open` are absent where they would be empty."""
+    """Those that would be empty are absent, except for `train`, which a checkpoint can do without."""
     fingerprint: str
     """Of content, labels and splits: copying or touching the files leaves it as it is."""
     notes: list[str]
@@ -57,53 +69,40 @@ class Dataset:
         return pixels
 
 
-def assemble(manifest: Manifest, pack: Pack, data: Data) -> Dataset:
-    digests, reasons, spans = pack.index()
-    unread = np.array(list(map(bool, reasons)))
-    faults = [f"{e.origin}{e.source}: {why}" for e, why in zip(manifest.examples, reasons, strict=True) if why]
-    faults = [*manifest.faults, *faults]
-    if not data.skip_bad:
-        pack.forget(spans[unread])  # a repair does not always change a stamp
-    check_faults(faults, manifest.advice, data)
-    if unread.all():
-        raise InputError(f"No {pack.codec.noun} can be read: {some(faults, 3)}.")
-    manifest = replace(manifest, examples=list(compress(manifest.examples, ~unread)))
-    examples, digests, spans = manifest.examples, list(compress(digests, ~unread)), spans[~unread]
-
-    units = find_units(examples, digests)
-    if manifest.test_from_val:
-        examples = cut_splits(examples, units, {"test": 0.5}, data.split_seed, source="val")
-    fractions = {"test": data.test_fraction, "val": data.val_fraction, "calib": data.calib_fraction}
-    examples = cut_splits(examples, units, fractions, data.split_seed)
-
-    index = {name: number for number, name in enumerate(manifest.classes)}
-    labels = np.array([index.get(example.label, UNKNOWN) for example in examples])
+def prepare(settings: Settings, write_shards: Packer = pack_here) -> Dataset:
+    manifest = read_manifest(settings)
+    manifest, pack, digests, spans = packed(manifest, settings, write_shards)
+    data, units = settings.data, find_units(manifest.examples, digests)
+    examples = _with_splits(manifest, units, settings)
     sizes = {"train": data.train_size, "val": data.val_size, "test": data.test_size}
     splits, content = {}, []
     for name in (*SPLITS, OPEN):
         rows = [row for row, example in enumerate(examples) if example.split == name]
-        if rows := [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]:
-            splits[name] = Split([examples[row].id for row in rows], labels[rows], units[rows], spans[rows])
+        rows = [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]
+        if rows or name == "train":
+            splits[name] = Split.of([examples[row] for row in rows], manifest.classes, units[rows], spans[rows])
             content += [
                 (name, examples[row].id, examples[row].label, examples[row].group, digests[row]) for row in rows
             ]
+        elif name in ("val", "test"):
+            raise InputError(f"No {pack.codec.noun} of the chosen classes is left for the {name} split.")
 
     notes = [*manifest.notes, *_copies_across_splits(manifest, digests)]
-    if faults:
-        notes.append(f"Skipped {len(faults):,} bad {pack.codec.noun}(s): {some(faults, 3)}.")
     for name in ("train", "val", "test"):
-        if absent := np.setdiff1d(range(len(index)), splits[name].labels).tolist():
-            notes.append(
-                f"The {name} split has no {pack.codec.noun}s of {some([manifest.classes[i] for i in absent])}."
-            )
-    return Dataset(pack, manifest.classes, splits, fingerprint(manifest.classes, content), notes, len(faults))
+        absent = [manifest.classes[label] for label in np.setdiff1d(range(len(manifest.classes)), splits[name].labels)]
+        if absent and len(splits[name]):
+            notes.append(f"The {name} split has no {pack.codec.noun}s of {some(absent)}.")
+    return Dataset(pack, manifest.classes, splits, fingerprint(manifest.classes, content), notes, len(manifest.faults))
 
 
-def check_faults(faults: Sequence[str], advice: str, data: Data) -> None:
-    if faults and not data.skip_bad:
-        rest = [f"and {len(faults) - _LISTED:,} more"] if len(faults) > _LISTED else []
-        listing = "\n  ".join([f"{len(faults):,} example(s) cannot be used:", *faults[:_LISTED], *rest])
-        raise InputError(f"{listing}\n{advice}Repair or remove them, or leave them out with data.skip_bad=true.")
+def _with_splits(manifest: Manifest, units: NDArray[np.int64], settings: Settings) -> list[Example]:
+    """A checkpoint has seen the training data, so with one all that is cut comes from the validation data."""
+    examples, data = manifest.examples, settings.data
+    if manifest.test_from_val:
+        examples = cut_splits(examples, units, {"test": 0.5}, data.split_seed, source="val")
+    fractions = {"test": data.test_fraction, "val": data.val_fraction, "calib": settings.calib_fraction}
+    fractions["holdout"] = settings.holdout_fraction
+    return cut_splits(examples, units, fractions, data.split_seed, "val" if settings.model.checkpoint else "train")
 
 
 def _copies_across_splits(manifest: Manifest, digests: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from swacal_ray.data.clips import VIDEO_SUFFIXES
-from swacal_ray.data.images import FOREIGN_SUFFIXES, SUFFIXES
+from swacal_ray.data.images import FOREIGN_SUFFIXES, FROM_DICOM, SUFFIXES
 from swacal_ray.data.listing import Stamps, find_clips, find_images, list_files
 from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
 from swacal_ray.data.records import suffix
@@ -43,7 +43,8 @@ def read_folders(root: Folder, clips: bool = False) -> Manifest:
 
 def _examples(root: Folder, files: Stamps, clips: bool) -> Stamps:
     if foreign := sorted(path for path in files if suffix(path) in FOREIGN_SUFFIXES):
-        raise InputError(f"{root} holds images in a format that is not read: {some(foreign)}. Convert them to PNG.")
+        remedy = FROM_DICOM if suffix(foreign[0]) in (".dcm", ".dicom") else "Convert them to PNG."
+        raise InputError(f"{root} holds images in a format that is not read: {some(foreign)}. {remedy}")
     found = find_clips(files) if clips else find_images(files)
     if not found:
         wanted = f"folders of frames or videos ({' '.join(sorted(VIDEO_SUFFIXES))})" if clips else "images"
@@ -63,9 +64,9 @@ def _split_folders(root: Folder, paths: list[str]) -> dict[str, str]:
         splits = _splits_by_word(paths, nested)
         if not splits:
             return {}
-    if not any(split == "train" and top in nested for top, split in splits.items()):
+    if not nested & splits.keys():
         raise InputError(
-            f"{root} has split folders ({', '.join(splits)}) but no train/ with a folder for each class. "
+            f"{root} has split folders ({', '.join(splits)}) but no folder for each class in them. "
             "If the labels are in a table, give it as data.manifest."
         )
     for split, count in Counter(splits.values()).items():

@@ -1,19 +1,23 @@
-"""A user's own manifest: a table with `path` and `label`, and optionally `split` and `group`."""
+"""A user's own manifest: a table of files and labels, and optionally splits, groups and whatever else they know."""
 
 import posixpath
 import unicodedata
 
+from swacal_ray.config.sections import Data
 from swacal_ray.data.listing import stamp_all
 from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
-from swacal_ray.data.tables import Row, plain_spelling, read_rows
+from swacal_ray.data.tables import MissingColumnError, Row, column_name, plain_spelling, read_rows
 from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 
+_NO_GROUPS = "none"
+_USUAL_GROUPS = ("group", "patient", "patient_id", "patientid", "subject", "subject_id", "subjectid")
 
-def read_labels(table: str, root: Folder | None = None) -> Manifest:
+
+def read_labels(table: str, data: Data, root: Folder | None = None) -> Manifest:
     """Relative paths start at `root`, or else at the folder of the table."""
     root = root or Folder.holding(table)[0]
-    rows = read_rows(table, required=["path", "label"], optional=["split", "group"])
+    rows, extras, notes = _read(table, data)
     _check_filled(table, rows, "path", "label", "split")
     if odd := [f"{place} ({row['split']})" for place, row in rows if not _split(row)]:
         raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
@@ -27,14 +31,40 @@ def read_labels(table: str, root: Folder | None = None) -> Manifest:
             raise InputError(f"{table} names {example_id} twice, in {places[example_id]} and {place}. Keep one.")
     name = Folder.holding(table)[1]
     examples, missing = [], []
-    for source, stamp, (place, row) in zip(places, stamp_all(root, list(places)), rows, strict=True):
+    for source, stamp, (place, row), extra in zip(places, stamp_all(root, list(places)), rows, extras, strict=True):
         origin = f"{name} {place}: "
         if stamp:
-            examples.append(Example(source, source, stamp, row["label"], _split(row), row.get("group", ""), origin))
+            group = unicodedata.normalize("NFC", row.get("group", ""))
+            examples.append(Example(source, source, stamp, row["label"], _split(row), group, origin, extra))
         else:
             missing.append(f"{origin}{source}: no such file")
     advice = f"Relative paths start at {root}; data.path sets another folder. "
-    return build_manifest(root, examples, [], missing, advice)
+    return build_manifest(root, examples, notes, missing, advice)
+
+
+def _read(table: str, data: Data) -> tuple[list[Row], list[tuple[tuple[str, str], ...]], list[str]]:
+    """The rows under our own column names, each row's further cells, and a note on where groups were found."""
+    given = {"path": data.path_column, "label": data.label_column, "split": data.split_column}
+    given["group"] = None if data.group_column == _NO_GROUPS else data.group_column
+    names = {ours: column_name(theirs) for ours, theirs in given.items() if theirs}
+    if len(set(names.values())) < len(names):
+        raise InputError("Two of the data.…_column settings name the same column.")
+    try:
+        rows = read_rows(table, list(names.values()), [] if "split" in names else ["split"], keep_others=True)
+    except MissingColumnError as error:
+        raise InputError(f"{error}\nName your own columns with data.path_column and data.label_column.") from None
+    header, notes = rows[0][1], []
+    if "split" in header and "split" not in names.values():
+        names.setdefault("split", "split")
+    # Left unused, a column of patients would put one person's images in two splits.
+    usual = [title for name in _USUAL_GROUPS for title in header if column_name(title) == name]
+    if usual and not data.group_column:
+        names["group"] = usual[0]
+        if column_name(usual[0]) != "group":
+            notes.append(f"Examples with the same {usual[0]} count as one group; data.group_column changes that.")
+    others = [title for title in header if title not in (names["path"], names["label"], names.get("split"))]
+    ours = [(place, {name: row[title] for name, title in names.items()}) for place, row in rows]
+    return ours, [tuple((title, row[title]) for title in others) for _, row in rows], notes
 
 
 def _split(row: dict[str, str]) -> str:

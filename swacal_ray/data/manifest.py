@@ -9,7 +9,8 @@ from typing import NamedTuple
 from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 
-SPLITS = ("train", "val", "calib", "test")
+SPLITS = ("train", "holdout", "val", "calib", "test")
+"""`holdout` is cut for a separate confidence network to learn from."""
 OPEN = "open"
 """The split of examples whose classes the model never sees."""
 
@@ -37,6 +38,8 @@ class Example(NamedTuple):
     group: str = ""
     origin: str = ""
     """Where a label file names it, for messages."""
+    extra: tuple[tuple[str, str], ...] = ()
+    """The name and cell of each further column of a label file."""
 
 
 @dataclass(frozen=True)
@@ -67,22 +70,43 @@ def build_manifest(
 ) -> Manifest:
     # macOS writes an accent as two code points and other systems as one; it is the same class.
     examples = sorted(example._replace(label=unicodedata.normalize("NFC", example.label)) for example in examples)
-    classes = sorted({example.label for example in examples if example.split == "train"})
+    classes = sorted({example.label for example in examples})
+    _check_groups(examples)
+    return Manifest(root, examples, classes, notes, faults=faults, advice=advice if faults else "")
+
+
+def check_trainable(manifest: Manifest) -> None:
+    root, faults = manifest.root, manifest.faults
+    classes = {example.label for example in manifest.examples if example.split == "train"}
     if len(classes) < 2 and faults:
-        raise InputError(f"{len(faults):,} example(s) cannot be used, and too few remain: {some(faults, 3)}. {advice}")
-    if len(classes) < 2:
         raise InputError(
-            f"The training data in {root} has {'only the class ' + classes[0] if classes else 'no labelled examples'}; "
+            f"{len(faults):,} example(s) cannot be used, and too few remain: {some(faults, 3)}. {manifest.advice}"
+        )
+    if len(classes) < 2:
+        found = f"only the class {min(classes)}" if classes else "no labelled examples"
+        raise InputError(
+            f"The training data in {root} has {found}; "
             "a classifier needs at least two classes. data.path is the folder that holds one folder for each "
             "class, or train/, val/ and test/ folders that do."
         )
-    known = set(classes)
-    if strangers := sorted({f"{e.origin}{e.label!r} in {e.split}" for e in examples if e.label not in known}):
+    if strangers := sorted(
+        {f"{e.origin}{e.label!r} in {e.split}" for e in manifest.examples if e.label not in classes}
+    ):
         raise InputError(
-            f"Classes with no training examples: {some(strangers)}. Training has {some(list(map(repr, classes)))}."
+            f"Classes with no training examples: {some(strangers)}. Training has {some(sorted(map(repr, classes)))}."
         )
-    _check_groups(examples)
-    return Manifest(root, examples, classes, notes, faults=faults, advice=advice if faults else "")
+
+
+def check_held_out(manifest: Manifest) -> None:
+    """For a checkpoint, which may have been trained on any example that its owner does not vouch for."""
+    if any(example.split == "val" for example in manifest.examples):
+        return
+    if manifest.faults:
+        raise InputError(f"No validation example can be used: {some(manifest.faults, 3)}. {manifest.advice}")
+    raise InputError(
+        "Name validation data that the checkpoint was not trained on: a val/ folder beside train/, or `val` in the "
+        "manifest's split column (data.split_column). Examples that it has seen would make any calibration look good."
+    )
 
 
 def _check_groups(examples: Sequence[Example]) -> None:

@@ -7,7 +7,7 @@ ranged request to S3, so streamed data is shuffled exactly as data in memory is.
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,7 @@ class Pack:
     @classmethod
     def of(cls, manifest: Manifest, codec: Codec, cache: Folder) -> "Pack":
         listing = [(example.source, example.stamp) for example in manifest.examples]
-        return cls(cache / fingerprint(FORMAT, manifest.root.url, listing, codec.shape), len(listing), codec)
+        return cls(cache / fingerprint(FORMAT, manifest.root.url, listing, astuple(codec)), len(listing), codec)
 
     @property
     def example_bytes(self) -> int:

@@ -2,12 +2,14 @@
 
 import hashlib
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swacal_ray.config.schema import Settings
 from swacal_ray.data import clips, images
+from swacal_ray.data.framing import Framing
 from swacal_ray.store.folder import Folder
 
 MIDDLE = 0.5
@@ -19,6 +21,13 @@ class Codec:
     size: int
     frames: int | None = None
     """None for images."""
+    framing: Framing = field(default_factory=Framing)
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Codec":
+        data = settings.data
+        framing = Framing(data.resize, data.fit, settings.interpolation, data.window, settings.plain_decoding)
+        return cls(data.size, data.frames, framing)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,15 +43,15 @@ class Codec:
             source = folder / name
             names = clips.in_numeric_order([name for name in source.names() if suffix(name) in images.SUFFIXES])
             files = source.read_all([names[position] for position in clips.kept(len(names), self.frames)])
-            return _digest(b"".join(files.values())), clips.pack_frames(files, self.size)
+            return _digest(b"".join(files.values())), clips.pack_frames(files, self.size, self.framing)
         data = folder.read(name)
         return _digest(data), self.pack(data)
 
     def pack(self, data: bytes) -> bytes:
         """The record of an image file's or a video file's content."""
-        return (
-            clips.pack_video(data, self.size, self.frames) if self.frames else images.decode(data, self.size).tobytes()
-        )
+        if self.frames:
+            return clips.pack_video(data, self.size, self.frames, self.framing)
+        return images.decode(data, self.size, self.framing).tobytes()
 
     def decode(self, records: list[bytes], phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
         """(records, *shape). `phases` shifts where each clip's frames are taken."""

@@ -62,8 +62,8 @@ def cut_splits(
             taken := _take(free, {label: max(round(fraction * n), 1) for label, n in total.items()}, left, total)
         ):
             raise InputError(
-                f"There are too few examples or groups to cut a {split} split and still train on every class. "
-                f"Add more, or supply a {split} split."
+                f"There are too few examples or groups to cut a {split} split and still keep every class in {source}. "
+                f"Add more{f', or supply a {split} split' * (split != 'holdout')}."
             )
         for first in taken:
             del free[first]

@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from swacal_ray.config.sections import Data
+from swacal_ray.config.schema import Settings
 from swacal_ray.data.manifest import OPEN, Example, Manifest
 from swacal_ray.data.splits import lot
 from swacal_ray.errors import InputError
 
 
-def choose(manifest: Manifest, data: Data) -> Manifest:
+def choose(manifest: Manifest, settings: Settings) -> Manifest:
     """The examples that are worth packing. Those of the other classes become the open set."""
-    closed = _closed_classes(manifest.classes, data)
+    data, classes = settings.data, _closed_classes(manifest.classes, settings)
+    closed = set(classes)
     inside = [example for example in manifest.examples if example.label in closed]
     outside = [example for example in manifest.examples if example.label not in closed]
     supplied = {example.split for example in inside}
@@ -24,14 +25,15 @@ def choose(manifest: Manifest, data: Data) -> Manifest:
     others = [example._replace(split=OPEN) for example in outside if example.split == source]
     chosen = [others[row] for row in thin(others, data.test_size, data.split_seed)]
 
-    if "val" in supplied and ("test" in supplied or manifest.test_from_val) and not data.calib_fraction:
+    is_cut = settings.calib_fraction or settings.holdout_fraction
+    if "val" in supplied and ("test" in supplied or manifest.test_from_val) and not is_cut:
         train = [example for example in inside if example.split == "train"]  # nothing will be cut from these
         inside = [example for example in inside if example.split != "train"]
         chosen += [train[row] for row in thin(train, data.train_size, data.split_seed)]
     notes = manifest.notes
     if outside:
-        notes = [*notes, f"{len(manifest.classes) - len(closed)} other classes are kept apart as the open set."]
-    return replace(manifest, examples=sorted(chosen + inside), classes=sorted(closed), notes=notes)
+        notes = [*notes, f"{len(set(manifest.classes) - closed)} other classes are kept apart as the open set."]
+    return replace(manifest, examples=sorted(chosen + inside), classes=classes, notes=notes)
 
 
 def thin(examples: Sequence[Example], size: int | None, seed: int) -> list[int]:
@@ -47,9 +49,13 @@ def thin(examples: Sequence[Example], size: int | None, seed: int) -> list[int]:
     return sorted(sorted(ranks, key=ranks.__getitem__)[:size])
 
 
-def _closed_classes(classes: list[str], data: Data) -> set[str]:
-    named = {unicodedata.normalize("NFC", name) for name in data.classes}
-    for name in sorted(named - set(classes)):
-        nearest = difflib.get_close_matches(name, classes, n=1, cutoff=0)[0]
-        raise InputError(f"data.classes names {name!r}, which the data does not have. Did you mean {nearest!r}?")
-    return named or set(sorted(classes, key=lambda name: lot(data.split_seed, name))[: data.class_count])
+def _closed_classes(classes: list[str], settings: Settings) -> list[str]:
+    """In the order of the network's outputs."""
+    data = settings.data
+    named = list(dict.fromkeys(unicodedata.normalize("NFC", name) for name in data.classes))
+    # A checkpoint may know classes that this data lacks. Where the data has others too, that is rather a slip.
+    for name in [] if settings.model.checkpoint and set(classes) <= set(named) else named:
+        if name not in classes:
+            nearest = difflib.get_close_matches(name, classes, n=1, cutoff=0)[0]
+            raise InputError(f"data.classes names {name!r}, which the data does not have. Did you mean {nearest!r}?")
+    return named or sorted(sorted(classes, key=lambda name: lot(data.split_seed, name))[: data.class_count])

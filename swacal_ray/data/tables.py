@@ -16,18 +16,25 @@ Row = tuple[str, dict[str, str]]
 """Where a row stands, such as `line 7`, and its cells by column name."""
 
 
+class MissingColumnError(InputError):
+    pass
+
+
 def read_rows(
     location: str,
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
     if_no_header: Sequence[str] = (),
+    keep_others: bool = False,
 ) -> list[Row]:
-    """The rows that are not blank, with the named columns only. Case and padding of names do not matter.
+    """The rows that are not blank, with the named columns. Case and padding of names do not matter.
 
-    `if_no_header` names the columns of a CSV file that starts with its data.
+    `if_no_header` names the columns of a CSV file that starts with its data. Others are kept under their own names.
     """
     aliases = aliases or {}
+    if location.lower().endswith((".xlsx", ".xls", ".ods", ".numbers")):
+        raise InputError(f'{location} is a workbook. Save its sheet as "CSV UTF-8".')
     data = read_input(location)
     if location.lower().endswith((".parquet", ".pq")):
         records = _parquet(location, data, [*required, *optional])
@@ -35,12 +42,15 @@ def read_rows(
         spellings = [{name, *(alias for alias in aliases if aliases[alias] == name)} for name in required]
         records = _csv(location, data, spellings, if_no_header)
 
-    header = [aliases.get(name, name) for name in _names(next(records)[1])]
+    titles = next(records)[1]
+    header = [aliases.get(name, name) for name in _names(titles)]
     if missing := [column for column in required if column not in header]:
-        raise InputError(f"{location} has no column {' or '.join(missing)}. Its columns: {', '.join(header)}.")
+        raise MissingColumnError(f"{location} has no column {' or '.join(missing)}. Its columns: {', '.join(header)}.")
     columns = {column: header.index(column) for column in [*required, *optional] if column in header}
     if twice := [column for column in columns if header.count(column) > 1]:
         raise InputError(f"{location} has two columns named {twice[0]}. Keep one.")
+    kept = columns | (_others(titles, set(columns.values())) if keep_others else {})
+
     rows = []
     for place, cells in records:
         cells = [cell.strip() for cell in cells]
@@ -50,10 +60,18 @@ def read_rows(
             raise InputError(f"{location} has a cell of several lines that ends in {place}. Check its quotes.")
         if any(cells):
             cells += [""] * (len(header) - len(cells))
-            rows.append((place, {column: cells[index] for column, index in columns.items()}))
+            rows.append((place, {column: cells[index] for column, index in kept.items()}))
     if not rows:
         raise InputError(f"{location} has no rows below its header.")
     return rows
+
+
+def _others(titles: list[str], taken: set[int]) -> dict[str, int]:
+    others: dict[str, int] = {}
+    for index, title in enumerate(title.strip() for title in titles):
+        if title and index not in taken:
+            others[f"{title} ({index + 1})" if title in others else title] = index
+    return others
 
 
 def text_lines(data: bytes) -> list[str]:
@@ -92,7 +110,7 @@ def _csv(
         yield "header", list(if_no_header)
     else:
         begins = f"It begins: {lines[0].strip()[:100]!r}" if lines else "It is empty."
-        raise InputError(
+        raise MissingColumnError(
             f"{location} needs a header line with the columns {' and '.join(map(min, required))}. {begins}"
         )
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -117,7 +135,9 @@ def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tupl
     try:
         table = parse_parquet(data)
         columns = [
-            column.cast(pa.string()).fill_null("").to_pylist() if name in wanted else [""] * len(table)
+            column.cast(pa.string()).fill_null("").to_pylist()
+            if name in wanted
+            else ["" if cell is None else str(cell) for cell in column.to_pylist()]
             for name, column in zip(_names(table.column_names), table.columns, strict=True)
         ]
     except pa.ArrowException as error:

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import warnings
+from dataclasses import asdict
 
 import torch
 
@@ -16,7 +17,7 @@ NOTES = "swacal.json"
 def export(predictor: Predictor, kind: str) -> bytes:
     """`kind` is `.onnx` or `.pt2`. The input `pixels` is what `Predictor.preprocess` gives, for any batch size."""
     notes = {"format": FORMAT, "method": predictor.method, "classes": predictor.classes, "shape": predictor.codec.shape}
-    text = json.dumps(notes | {"answer": predictor.answer, "set": predictor.sets})
+    text = json.dumps(notes | {"framing": asdict(predictor.framing)} | predictor.decisions)
     # An example batch of one would fix the batch size at one.
     example, free_batch = (predictor.architecture.blank(2),), ({0: torch.export.Dim.DYNAMIC},)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -26,7 +27,8 @@ def export(predictor: Predictor, kind: str) -> bytes:
             file = io.BytesIO()
             torch.export.save(program, file, extra_files={NOTES: text})
             return file.getvalue()
-        onnx = torch.onnx.export(program, output_names=["probabilities"], dynamic_shapes=({0: "batch"},), verbose=False)
+        outputs = ["probabilities", "confidence"] if predictor.module.recipe["learned"] else ["probabilities"]
+        onnx = torch.onnx.export(program, output_names=outputs, dynamic_shapes=({0: "batch"},), verbose=False)
     assert onnx is not None
     onnx.model.metadata_props[NOTES] = text
     return onnx.model_proto.SerializeToString()

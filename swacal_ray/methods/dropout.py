@@ -17,15 +17,20 @@ from swacal_ray.training.classifier import Classifier, DropoutLinear
 from swacal_ray.training.models import active_dropouts
 
 
-def sample_dropout(classifier: Classifier, pixels: Tensor, samples: int) -> tuple[Tensor, Tensor]:
-    """The logits without dropout, and the log of the mean probabilities with it. Call in evaluation mode."""
+def sample_dropout(classifier: Classifier, pixels: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The logits without dropout, the log of the mean probabilities with it, and the log-odds of `judged`.
+
+    Call in evaluation mode.
+    """
     layers = active_dropouts(classifier)
     heads = [m for m in classifier.modules() if isinstance(m, DropoutLinear) and [m.dropout] == layers]
     calls: list[tuple[Tensor, Tensor]] = []
     with ExitStack() as hooks:
         for head in heads:
             hooks.enter_context(head.register_forward_hook(lambda _, inputs, output: calls.append((inputs[0], output))))
-        logits = classifier(pixels)
+        logits, log_odds = classifier.judged(pixels)
+    if not (layers and samples):
+        return logits, logits.double().log_softmax(1), log_odds
     # Where only the last layer has dropout, all that comes before it is computed once.
     only_head = len(calls) == 1 and calls[0][1] is logits
     forward = partial(heads[0], calls[0][0]) if only_head else partial(classifier, pixels)
@@ -34,7 +39,7 @@ def sample_dropout(classifier: Classifier, pixels: Tensor, samples: int) -> tupl
     for sample in range(samples):
         with _thinned(layers, seed=sample):
             ensemble.add(forward())
-    return logits, ensemble.log_probs("probs")
+    return logits, ensemble.log_probs("probs"), log_odds
 
 
 @contextmanager

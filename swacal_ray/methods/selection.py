@@ -1,15 +1,19 @@
 """Chooses the method to ship. Only validation predictions ever reach this file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from swacal_ray.methods.temperature import fit_temperature, with_temperature
-from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.methods.calibration import Calibration, fit_bias, fit_platt
+from swacal_ray.methods.temperature import fit_temperature
+from swacal_ray.metrics.intervals import mean_interval
+from swacal_ray.metrics.predictions import Floats, Ints, Predictions
 
 FOLDS = 5
-TEMPERATURE = "+temperature"
+REFERENCE = "sgd+temperature"
+"""The rival to beat: it costs one forward pass, and no training beyond the usual."""
 
 
 @dataclass(frozen=True)
@@ -19,38 +23,52 @@ class Candidate:
     branch: str
     forward_passes: int
     cv_nll: float
-    temperature: float | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+    beats_softmax: bool = False
+    """For a learned confidence: whether it foretells right and wrong better than the softmax, beyond noise."""
 
     @property
     def name(self) -> str:
-        return self.method if self.temperature is None else self.method + TEMPERATURE
+        return self.method + self.calibration.suffix
 
-    def apply(self, predictions: Predictions) -> Predictions:
-        return predictions.with_log_probs(with_temperature(predictions.log_probs, self.temperature or 1))
-
-
-def candidates(method: str, branch: str, forward_passes: int, val: Predictions) -> list[Candidate]:
-    """A method as it is, and with a temperature fitted after any averaging."""
-    temperature = fit_temperature(val.log_probs, val.labels)
-    return [
-        Candidate(method, branch, forward_passes, float(val.nll.mean())),
-        Candidate(method, branch, forward_passes, cross_validated_nll(val), temperature),
-    ]
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Candidate":
+        fitted: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values["calibration"].items()}
+        return replace(cls(**values), calibration=Calibration(**fitted))
 
 
-def cross_validated_nll(val: Predictions) -> float:
-    """NLL where each example gets a temperature that was fitted without it or its unit.
+def candidates(method: str, branch: str, passes: int, val: Predictions, with_bias: bool = False) -> list[Candidate]:
+    """A method as it is, and with each calibration, which is fitted after any averaging."""
+    found = [Candidate(method, branch, passes, float(val.nll.mean()))]
+    for fit in (_fit_temperature, fit_bias) if with_bias else (_fit_temperature,):
+        found.append(Candidate(method, branch, passes, cross_validated_nll(val, fit), fit(val.log_probs, val.labels)))
+    if val.learned is not None:
+        scaled = found[1]
+        learned = replace(scaled.calibration, platt=fit_platt(val.learned, val.correct))
+        gap = learned.apply(val).confidence_loss - scaled.calibration.apply(val).confidence_loss
+        interval = mean_interval(gap, val.units)
+        found.append(replace(scaled, calibration=learned, beats_softmax=bool(interval and interval[1] < 0)))
+    return found
 
-    On the examples that it was fitted to, a temperature could never lose against none.
+
+def cross_validated_nll(val: Predictions, fit: Callable[[Floats, Ints], Calibration]) -> float:
+    """NLL where each example gets a calibration that was fitted without it or its unit.
+
+    On the examples that it was fitted to, a calibration could never lose against none.
     """
     units = np.unique(val.units, return_inverse=True)[1]
     folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
     held_out = np.empty_like(val.log_probs)
     for fold in np.unique(folds):
         inside = folds == fold
-        temperature = fit_temperature(val.log_probs[~inside], val.labels[~inside])
-        held_out[inside] = with_temperature(val.log_probs[inside], temperature)
-    return float(val.with_log_probs(held_out).nll.mean())
+        held_out[inside] = fit(val.log_probs[~inside], val.labels[~inside]).log_probs(val.log_probs[inside])
+    return float(replace(val, log_probs=held_out).nll.mean())
+
+
+def with_learned_confidence(chosen: Candidate, among: Sequence[Candidate]) -> Candidate:
+    """`chosen`, or its answers with a confidence network that has earned its place. NLL is the same for both."""
+    twins = [c for c in among if (c.branch, c.method) == (chosen.branch, chosen.method) and c.beats_softmax]
+    return twins[0] if twins and not chosen.calibration.bias else chosen
 
 
 def select(among: Sequence[Candidate], max_forward_passes: int) -> Candidate:
@@ -61,3 +79,7 @@ def select(among: Sequence[Candidate], max_forward_passes: int) -> Candidate:
 def merit(forward_passes: int, cv_nll: float, max_forward_passes: int) -> tuple[bool, float]:
     """Sorts the best first."""
     return forward_passes > max_forward_passes, cv_nll
+
+
+def _fit_temperature(log_probs: Floats, labels: Ints) -> Calibration:
+    return Calibration(fit_temperature(log_probs, labels))

@@ -5,14 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 Floats = NDArray[np.float64]
 _WIDEST = math.log(1000)
-
-
-def with_temperature(log_probs: Floats, temperature: float) -> Floats:
-    return log_probs if temperature == 1 else log_softmax(log_probs / temperature, axis=1)
 
 
 def fit_temperature(log_probs: Floats, labels: NDArray[np.int64]) -> float:

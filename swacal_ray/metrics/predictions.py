@@ -1,6 +1,6 @@
 """A table of predictions, in memory and as it is stored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+
+SOFTMAX = "softmax_confidence"
+"""The column that stands beside a learned `confidence`, and marks it as one."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Predictions:
     """Examples with the same number are not independent: one group, or copies of one file."""
     given_probs: Floats | None = None
     """Where a file gave probabilities. By way of its logarithm, a 0.8 could slip over the edge of its bin."""
+    learned: Floats | None = None
+    """A network's own estimate that each answer is right."""
 
     @cached_property
     def probs(self) -> Floats:
@@ -28,7 +33,7 @@ class Predictions:
 
     @cached_property
     def confidence(self) -> Floats:
-        return self.probs.max(axis=1)
+        return self.probs.max(axis=1) if self.learned is None else self.learned
 
     @cached_property
     def correct(self) -> NDArray[np.bool_]:
@@ -43,16 +48,26 @@ class Predictions:
         """Each example's squared distance from its one-hot label, from 0 to 2."""
         return np.einsum("nk,nk->n", self.probs, self.probs) - 2 * np.exp(-self.nll) + 1
 
-    def with_log_probs(self, log_probs: Floats) -> "Predictions":
-        return replace(self, log_probs=log_probs, given_probs=None)
+    @property
+    def confidence_loss(self) -> Floats:
+        """The log loss of the confidence, as a forecast that the answer is right."""
+        return -np.log(np.where(self.correct, self.confidence, 1 - self.confidence).clip(min=1e-15))
+
+    def take(self, rows: Ints) -> "Predictions":
+        probs, learned = (None if values is None else values[rows] for values in (self.given_probs, self.learned))
+        ids = [self.ids[row] for row in rows] if self.ids else []
+        return Predictions(ids, self.labels[rows], self.log_probs[rows], self.units[rows], probs, learned)
 
     def to_table(self) -> pa.Table:
         count, classes = self.log_probs.shape
         log_probs = pa.ListArray.from_arrays(np.arange(count + 1) * classes, self.log_probs.ravel())
         columns = {"id": self.ids, "label": self.labels, "log_probs": log_probs, "confidence": self.confidence}
-        return pa.table(columns | {"unit": self.units})
+        beside = {} if self.learned is None else {SOFTMAX: self.probs.max(axis=1)}
+        return pa.table(columns | beside | {"unit": self.units})
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Predictions":
         log_probs = table["log_probs"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
-        return cls(table["id"].to_pylist(), table["label"].to_numpy(), log_probs, table["unit"].to_numpy())
+        learned = table["confidence"].to_numpy() if SOFTMAX in table.column_names else None
+        ids, labels, units = table["id"].to_pylist(), table["label"].to_numpy(), table["unit"].to_numpy()
+        return cls(ids, labels, log_probs, units, learned=learned)

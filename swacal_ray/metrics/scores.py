@@ -14,13 +14,16 @@ Scores = dict[str, Any]
 
 
 def score(predictions: Predictions, bins: int) -> Scores:
-    units = _shared(predictions.units)
+    units = shared(predictions.units)
     scores = score_top_label(predictions.confidence, predictions.correct, bins, units)
     for name, values, most in (("nll", predictions.nll, np.inf), ("brier", predictions.brier, 2)):
         if np.isfinite(values).all():  # NLL is not where a file gives a true class the probability 0
             scores[name] = float(values.mean())
             scores["intervals"][name] = _within(mean_interval(values, units), most)
 
+    counts = np.bincount(predictions.labels)
+    found = np.bincount(predictions.labels, predictions.correct)
+    scores["balanced_accuracy"] = float(np.mean(found[counts > 0] / counts[counts > 0]))
     generator = np.random.default_rng(0)
     classes = class_wise(predictions.probs, predictions.labels, bins, units)
     scores["ece_class_wise"] = float(np.mean([one.ece for one in classes]))
@@ -48,7 +51,7 @@ def score_top_label(confidence: Floats, correct: NDArray[np.bool_], bins: int, u
             "rmsce_debiased": debiased_interval,
         },
         "floors": {name: _floor(values) for name, values in if_calibrated.items()},
-        "reliability": _reliability(by_width, bins),
+        "reliability": reliability(by_width, bins),
     }
 
 
@@ -57,10 +60,11 @@ def nll_difference(predictions: Predictions, reference: Predictions) -> Scores:
     if predictions.ids != reference.ids:
         raise ValueError("A paired difference needs predictions for the same examples in the same order.")
     difference = predictions.nll - reference.nll
-    return {"mean": float(difference.mean()), "interval": mean_interval(difference, _shared(predictions.units))}
+    return {"mean": float(difference.mean()), "interval": mean_interval(difference, shared(predictions.units))}
 
 
-def _shared(units: Ints) -> Ints | None:
+def shared(units: Ints) -> Ints | None:
+    """None where every example is its own unit."""
     return units if len(np.unique(units)) < len(units) else None
 
 
@@ -77,7 +81,7 @@ def _within(interval: Interval | None, most: float) -> Interval | None:
     return interval and (max(interval[0], 0), min(interval[1], most))
 
 
-def _reliability(bins: Bins, length: int) -> dict[str, list[float]]:
+def reliability(bins: Bins, length: int) -> dict[str, list[float]]:
     low, high = wilson(bins.accuracy, bins.independent)
     columns = {"from": bins.number / length, "to": (bins.number + 1) / length, "count": bins.count}
     columns |= {"confidence": bins.confidence, "accuracy": bins.accuracy, "accuracy_low": low, "accuracy_high": high}

@@ -42,8 +42,8 @@ def selective_scores(confidence: Floats, correct: NDArray[np.bool_]) -> dict[str
 
 def _worst_ratio(ranking: Ranking) -> float | None:
     """Accuracy over mean confidence in whichever of ten random subsets it is farthest from 1."""
-    counts = np.diff(np.stack([ranking.positives, ranking.negatives]), prepend=0)
-    confidence = np.repeat(np.tile(ranking.thresholds, 2), counts.ravel())  # the right answers come first
+    counts = np.r_[np.diff(ranking.positives, prepend=0), np.diff(ranking.negatives, prepend=0)]
+    confidence = np.repeat(np.tile(ranking.thresholds, 2), counts)  # the right answers come first
     subset = np.random.default_rng(0).integers(_SUBSETS, size=len(confidence))
     right = np.bincount(subset[: ranking.positives[-1]], minlength=_SUBSETS)
     expected = np.bincount(subset, confidence, _SUBSETS)

@@ -1,13 +1,15 @@
 """Where a stage picks up, and what it leaves behind as it goes."""
 
 import time
+from dataclasses import asdict
 
 from swacal_ray.pipeline.events import Emit, Notice, Stepped
-from swacal_ray.pipeline.plan import Stage
+from swacal_ray.pipeline.stage import Stage
 from swacal_ray.store.folder import Json
 from swacal_ray.store.stage import EVALUATION, FINAL, STATE, TRAINING, step_file, steps_in
 from swacal_ray.store.tensors import DamagedFileError, Weights, read_tensors, write_tensors
 from swacal_ray.store.uploads import Uploads
+from swacal_ray.training.pace import Pace
 from swacal_ray.training.state import TrainState
 
 
@@ -50,15 +52,17 @@ class StageRecorder:
     def drain(self) -> None:
         self._uploads.close()
 
-    def finish(self, state: TrainState) -> None:
+    def finish(self, state: TrainState, pace: Pace, is_streamed: bool) -> None:
         """Store the stage's result, mark it as trained, and only then let its checkpoints go."""
         files = self._stage.files
         if self._stage.kind == "trunk":
             write_tensors(files.home, STATE, *state.capture())
-        elif self._stage.kind == "sgd":
+        elif self._stage.kind != "cycles":
             write_tensors(files.home, FINAL, state.classifier.weights())
         record = {"steps": state.updates, "workers": state.world.size, "device": state.world.device.type}
-        files.home.write_json(TRAINING, record | {"history": state.history})
+        files.home.write_json(
+            TRAINING, record | {"history": state.history, "pace": asdict(pace) | {"streamed": is_streamed}}
+        )
         files.checkpoints.remove("")
 
 
@@ -74,5 +78,5 @@ class NoRecorder:
     def drain(self) -> None:
         pass
 
-    def finish(self, state: TrainState) -> None:
+    def finish(self, state: TrainState, pace: Pace, is_streamed: bool) -> None:
         pass

@@ -1,16 +1,28 @@
-"""From the branches' stored predictions to the run's results: temperatures, the selection, `model/` and the report."""
+"""From the branches' stored predictions to the run's results: the selection, `model/` and the report."""
+
+import re
+from collections.abc import Mapping
+
+import pyarrow as pa
 
 from swacal_ray.config.stages import settings_of
-from swacal_ray.methods.selection import Candidate, candidates, select
-from swacal_ray.metrics.predictions import Predictions
-from swacal_ray.metrics.scores import nll_difference, score
-from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.data.corruptions import CORRUPTED
+from swacal_ray.data.tables import column_name
+from swacal_ray.methods.selection import Candidate, select, with_learned_confidence
+from swacal_ray.metrics.classes import by_class, prevalence_only
+from swacal_ray.metrics.predictions import SOFTMAX, Predictions
+from swacal_ray.metrics.slices import by_slice, slices
+from swacal_ray.pipeline.course import course_of
+from swacal_ray.pipeline.figures import figures_of, held_out_predictions, over_seeds, reference_of
+from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.shipping import ship
-from swacal_ray.reporting.verdict import REFERENCE, verdict
+from swacal_ray.pipeline.stored import branch_of, candidates_of, recipe_of
+from swacal_ray.reporting.notes import notes_on
+from swacal_ray.reporting.verdict import verdict
 from swacal_ray.store.folder import Json
-from swacal_ray.store.run import PAGE, REPORT
+from swacal_ray.store.run import INPUTS, PAGE, REPORT
 
-_RATE_POINTS = 100  # for each stage, besides the ends of its cycles
+_RESERVED = re.compile(rf"id|(true_)?labels?|confidence|{SOFTMAX}|unit|(log_prob|logit|prob)s?(_.+)?")
 
 
 def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None = None) -> Json:
@@ -19,89 +31,63 @@ def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None =
     A sweep passes its own winner, and what it adds to the report.
     """
     from swacal_ray.reporting.page import render_page  # Matplotlib is slow to import
+    from swacal_ray.reporting.plots.inputs import input_sheet
 
-    run = plan.run
-    run.root.remove(REPORT)
-    run.predictions.remove("")
-    everyone = [candidate for branch in plan.branches for candidate in candidates_of(branch)]
-    selected = selected or select(everyone, plan.settings.eval.max_forward_passes)
-    held_out = [split for split in plan.dataset.splits if split != "train"]
+    run, dataset, options = plan.run, plan.dataset, plan.settings.eval
+    for name in (REPORT, INPUTS, "predictions"):
+        run.root.remove(name)
+    everyone, reference = candidates_of(*plan.branches), reference_of(plan)
+    selected = with_learned_confidence(selected or select(everyone, options.max_forward_passes), everyone)
+    methods = {}
     for candidate in everyone:
-        for split in held_out:
-            table = predictions_of(plan, candidate, split).to_table()
-            run.predictions.write_table(f"{candidate.name}.{split}.parquet", table)
-    chosen = {split: predictions_of(plan, selected, split) for split in held_out}
-    decisions, notes = ship(plan, selected.name, _recipe(plan, selected), chosen)
+        predictions = held_out_predictions(plan, candidate)
+        _publish(plan, candidate, predictions)
+        methods[candidate.name] = figures_of(plan, candidate, predictions, reference)
+        methods[candidate.name]["recipe"] = recipe_of(plan.branches, candidate)
+    for name, spreads in over_seeds(plan, methods).items():
+        methods[name]["seeds"] = spreads
 
-    reference = next((predictions_of(plan, c, "test") for c in everyone if c.name == REFERENCE), None)
-    notes += [note for branch in plan.branches for note in branch.files.evaluation()["notes"]]
-    stages = {stage.kind: _stage_record(stage) for stage in plan.stages}
+    chosen = held_out_predictions(plan, selected)
+    decisions, refusals = ship(plan, selected.name, methods[selected.name]["recipe"], chosen)
+    test, columns = chosen["test"], dataset.splits["test"].extra
     report = {
         "name": run.name,
         "fingerprint": plan.fingerprint,
-        "classes": plan.dataset.classes,
+        "classes": dataset.classes,
         "selected": selected.name,
-        "cost": {"train_steps": sum(stage["steps"] for stage in stages.values())},
-        "methods": {c.name: results_of(plan, c, reference) | {"recipe": _recipe(plan, c)} for c in everyone},
+        "methods": methods,
         "decisions": decisions,
-        "splits": {name: len(split) for name, split in plan.dataset.splits.items()},
-        "steps_per_epoch": plan.steps_per_epoch,
-        "stages": stages,
+        "by_class": by_class(test, dataset.classes, options.bins),
+        "prevalence_only": prevalence_only(test, chosen["val"].labels, options.bins),
+        "slices": {column: by_slice(test, slices(columns, column), options.bins) for column in options.slice_by},
+        "splits": {name: len(split) for name, split in (dataset.splits | plan.held_out).items()},
+        **course_of(plan),
+        "architecture": plan.trunk.files.architecture(),
         "settings": settings_of(plan.settings, "data", "trunk", "branch", "evaluation"),
-        "skipped": plan.dataset.skipped,
-        "data_notes": plan.dataset.notes,
-        "notes": notes,
+        "skipped": dataset.skipped,
+        "data_notes": dataset.notes + (plan.shift.notes if plan.shift else []),
     } | (extra or {})
-    report["verdict"] = verdict(report)
-    run.root.write(PAGE, render_page(report).encode())
+    report |= {"notes": refusals + notes_on(report), "verdict": verdict(report)}
+    if sheet := options.shown_inputs and input_sheet(plan):
+        run.root.write(INPUTS, sheet)
+    run.root.write(PAGE, render_page(report, sheet or None).encode())
     run.root.write_json(REPORT, report)
     return run.root.read_json(REPORT)
 
 
-def candidates_of(branch: Stage) -> list[Candidate]:
-    return [
-        candidate
-        for method, recipe in branch.files.evaluation()["methods"].items()
-        for candidate in candidates(method, branch.key, recipe["forward_passes"], _stored(branch, method, "val"))
-    ]
+def _publish(plan: Plan, candidate: Candidate, predictions: Mapping[str, Predictions]) -> None:
+    for split, values in predictions.items():
+        table = _with_columns(values.to_table(), plan.held_out[split].extra)
+        plan.run.predictions.write_table(f"{candidate.name}.{split}.parquet", table)
+    if plan.settings.eval.corruptions:
+        name = f"{candidate.name}.{CORRUPTED}.parquet"
+        plan.run.predictions.write(name, branch_of(plan.branches, candidate).files.predictions.read(name))
 
 
-def predictions_of(plan: Plan, candidate: Candidate, split: str) -> Predictions:
-    return candidate.apply(_stored(_branch_of(plan, candidate), candidate.method, split))
-
-
-def results_of(plan: Plan, candidate: Candidate, reference: Predictions | None) -> Json:
-    """A method's entry in the report. `reference` holds the test predictions that it is compared with."""
-    val, test = predictions_of(plan, candidate, "val"), predictions_of(plan, candidate, "test")
-    bins = plan.settings.eval.bins
-    return {
-        "forward_passes": candidate.forward_passes,
-        "temperature": candidate.temperature,
-        "cv_nll": candidate.cv_nll,
-        "val": score(val, bins),
-        "test": score(test, bins),
-        "nll_difference": reference and nll_difference(test, reference),
-    }
-
-
-def _branch_of(plan: Plan, candidate: Candidate) -> Stage:
-    return next(branch for branch in plan.branches if branch.key == candidate.branch)
-
-
-def _stored(branch: Stage, method: str, split: str) -> Predictions:
-    return Predictions.from_table(branch.files.predictions.read_table(f"{method}.{split}.parquet"))
-
-
-def _recipe(plan: Plan, candidate: Candidate) -> Json:
-    """How to make the candidate from the run's files."""
-    recipe = _branch_of(plan, candidate).files.evaluation()["methods"][candidate.method]
-    return recipe | {"temperature": candidate.temperature or 1.0}
-
-
-def _stage_record(stage: Stage) -> Json:
-    schedule = stage.schedule
-    corners = {step + offset for step in schedule.snapshot_steps for offset in (-1, 0)} | {schedule.stop - 1}
-    spaced = range(schedule.start, schedule.stop, max(stage.steps // _RATE_POINTS, 1))
-    rates = [(step, schedule.lr(step)) for step in sorted(corners.union(spaced)) if step < schedule.stop]
-    training = {key: value for key, value in stage.files.training().items() if key != "format"}
-    return {"key": stage.key, "snapshots": schedule.snapshot_steps, "rates": rates} | training
+def _with_columns(table: pa.Table, extra: Mapping[str, list[str]]) -> pa.Table:
+    """The manifest's further columns, renamed where a reader of predictions would take one for its own."""
+    for name, cells in extra.items():
+        while _RESERVED.fullmatch(column_name(name)) or name in table.column_names:
+            name = f"manifest_{name}"
+        table = table.append_column(name, pa.array(cells, pa.string()))
+    return table

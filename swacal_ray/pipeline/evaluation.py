@@ -1,118 +1,159 @@
-"""Turns a trained branch into the predictions of each of its methods. Every member sees each split once."""
+"""Runs a method over the held-out data, and stores its predictions with their calibrations.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+Every member sees each split once, and only one is in memory at a time.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
 
 import torch
 from torch import Tensor
 
+from swacal_ray.data.corruptions import CORRUPTED, VARIANTS
 from swacal_ray.errors import DivergedError
-from swacal_ray.methods.averaging import BATCHNORM_IMAGES, average
+from swacal_ray.methods.calibration import MOST_LOG_ODDS
+from swacal_ray.methods.confidence import Answers, fit_separate
 from swacal_ray.methods.dropout import sample_dropout
 from swacal_ray.methods.ensembles import Combine, Ensemble
+from swacal_ray.methods.selection import candidates
 from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.metrics.shift import corruption_table
+from swacal_ray.pipeline.corrupted import Corrupted
 from swacal_ray.pipeline.events import Emit, Status
-from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.stage import Stage
 from swacal_ray.store.folder import Folder, Json
-from swacal_ray.store.stage import AVERAGED, EVALUATION, FINAL, step_file
-from swacal_ray.store.tensors import read_tensors, write_tensors
+from swacal_ray.store.tensors import Weights, read_tensors, write_tensors
 from swacal_ray.training.batches import Batches
-from swacal_ray.training.batchnorm import refresh_batchnorm
-from swacal_ray.training.classifier import Classifier
+from swacal_ray.training.classifier import Architecture, Classifier
 from swacal_ray.training.examples import Examples
 from swacal_ray.training.inference import evaluating, outputs
-from swacal_ray.training.models import active_dropouts
+from swacal_ray.training.models import build
+from swacal_ray.training.world import World
 
 BySplit = dict[str, Tensor]
-_NO_DROPOUT = "mc_dropout is left out: the network has no dropout layer to sample, so it would only repeat sgd."
 
 
 @dataclass(frozen=True)
 class Evaluator:
     plan: Plan
-    classifier: Classifier
+    stage: Stage
+    architecture: Architecture
     batches: Batches
     splits: dict[str, Examples]
-    """The held-out splits."""
+    """All but `train`."""
     emit: Emit
 
-    def evaluate(self, stage: Stage) -> None:
-        """Store the predictions, and then how each method is made, which marks the branch as evaluated."""
-        world = self.batches.world
-        world.on_first(lambda: stage.files.home.remove(EVALUATION))
-        methods = self._baseline(stage) if stage.kind == "sgd" else self._averaged(stage) | self._ensembles(stage)
-        notes = [_NO_DROPOUT] if stage.kind == "sgd" and "mc_dropout" not in methods else []
-        record = {"fingerprint": stage.evaluation, "methods": methods, "notes": notes}
-        world.on_first(lambda: stage.files.home.write_json(EVALUATION, record))
+    @property
+    def world(self) -> World:
+        return self.batches.world
 
-    def _baseline(self, stage: Stage) -> Json:
-        self.emit(Status("Evaluating sgd and mc_dropout"))
-        samples = self.plan.settings.eval.dropout_samples if active_dropouts(self.classifier) else 1
+    def classifier(self, weights: Weights | None = None, confidence: str | None = None) -> Classifier:
+        architecture = replace(self.architecture, confidence=confidence or self.architecture.confidence)
+        classifier = build(architecture).to(self.world.device)
+        if weights:
+            classifier.load(weights)
+        return classifier
 
-        def with_and_without_dropout(pixels: Tensor) -> Tensor:
-            logits, sampled = sample_dropout(self.classifier, pixels, samples)
-            return torch.stack([logits.double().log_softmax(1), sampled], dim=1)
+    def read(self, file: Folder) -> Weights:
+        return self.world.on_first(lambda: read_tensors(*Folder.holding(file.url))[0])
 
-        self._load(stage.files.home, FINAL)
-        both = self._run(with_and_without_dropout)
-        members = [stage.files.home / FINAL]
-        methods = self._store(stage, "sgd", {split: values[:, 0] for split, values in both.items()}, members)
-        if both["val"].diff(dim=1).abs().max() > 1e-12:  # not so without dropout, or with one that is never called
-            sampled = {split: values[:, 1] for split, values in both.items()}
-            methods |= self._store(stage, "mc_dropout", sampled, members, dropout_samples=samples)
+    def write(self, name: str, classifier: Classifier) -> Folder:
+        self.world.on_first(lambda: write_tensors(self.stage.files.home, name, classifier.weights()))
+        return self.stage.files.home / name
+
+    def network(self, method: str, file: Folder, dropout_samples: int = 0) -> Json:
+        """A method of one network, with its learned confidence if there is one. With samples, also `mc_dropout`."""
+        self.emit(Status(f"Evaluating {method}"))
+        classifier, own_file = self.classifier(self.read(file)), file
+        if "holdout" in self.splits:
+            classifier = self._with_separate_network(classifier)
+            own_file = self.write(f"{method}-with-confidence.safetensors", classifier)
+
+        def forward(pixels: Tensor) -> Tensor:
+            logits, sampled, log_odds = sample_dropout(classifier, pixels, dropout_samples)
+            learned = [] if log_odds is None else [log_odds.double()[:, None]]
+            return torch.cat([sampled, logits.double().log_softmax(1), *learned], dim=1)
+
+        results, classes = self._run(classifier, forward), self.architecture.classes
+        kind = classifier.confidence.kind if classifier.confidence else None
+        methods = self._store(
+            method, {name: v[:, classes:] for name, v in results.items()}, [own_file], confidence=kind
+        )
+        # Not so without dropout, or with one that is never called.
+        if (results["val"][:, :classes] - results["val"][:, classes : 2 * classes]).abs().max() > 1e-12:
+            sampled = {name: values[:, :classes] for name, values in results.items()}
+            methods |= self._store("mc_dropout", sampled, [file], dropout_samples=dropout_samples)
         return methods
 
-    def _averaged(self, stage: Stage) -> Json:
-        self.emit(Status("Averaging the snapshots"))
-        files, steps, world = stage.files, stage.schedule.snapshot_steps, self.batches.world
-        world.on_first(lambda: files.check_snapshots(steps))
-        snapshots = (read_tensors(files.snapshots, step_file(step))[0] for step in steps)
-        self.classifier.load(world.on_first(lambda: average(snapshots)))
-        refresh_batchnorm(self.classifier, self.batches.sample(BATCHNORM_IMAGES), world)
-        world.on_first(lambda: write_tensors(files.home, AVERAGED, self.classifier.weights()))
-        log_probs = self._run(lambda pixels: self.classifier(pixels).double().log_softmax(1))
-        return self._store(stage, "swa", log_probs, [files.home / AVERAGED])
-
-    def _ensembles(self, stage: Stage) -> Json:
-        names = [step_file(step) for step in stage.schedule.snapshot_steps]
-        ensembles = {split: Ensemble() for split in self.splits}
-        for number, name in enumerate(names, start=1):
-            self.emit(Status(f"Evaluating snapshot {number} of {len(names)}"))
-            self._load(stage.files.snapshots, name)
-            for split, logits in self._run(self.classifier).items():
-                ensembles[split].add(logits)
+    def ensemble(self, ways: Mapping[str, Combine], members: list[Folder], **facts: object) -> Json:
+        """A method for each way to combine the same members."""
+        classifier, ensembles = self.classifier(), {name: Ensemble() for name in self._predicted}
+        for number, file in enumerate(members, start=1):
+            self.emit(Status(f"Evaluating member {number} of {len(members)} of {next(iter(ways))}"))
+            classifier.load(self.read(file))
+            for name, logits in self._run(classifier, classifier).items():
+                ensembles[name].add(logits)
         methods: Json = {}
-        members = [stage.files.snapshots / name for name in names]
-        ways: tuple[Combine, ...] = "probs", "logits"
-        for combine in ways:
-            log_probs = {split: ensemble.log_probs(combine) for split, ensemble in ensembles.items()}
-            methods |= self._store(stage, f"ensemble_{combine}", log_probs, members, combine)
+        for method, combine in ways.items():
+            log_probs = {name: ensemble.log_probs(combine) for name, ensemble in ensembles.items()}
+            methods |= self._store(method, log_probs, members, combine=combine, **facts)
         return methods
 
-    def _load(self, folder: Folder, name: str) -> None:
-        self.classifier.load(self.batches.world.on_first(lambda: read_tensors(folder, name)[0]))
+    @property
+    def _predicted(self) -> dict[str, Examples]:
+        return {name: examples for name, examples in self.splits.items() if name != "holdout"}
 
-    def _run(self, forward: Callable[[Tensor], Tensor]) -> BySplit:
-        size, world = self.batches.size, self.batches.world
-        with evaluating(self.classifier):
-            return {split: outputs(forward, examples, size, world) for split, examples in self.splits.items()}
+    def _run(self, classifier: Classifier, forward: Callable[[Tensor], Tensor]) -> BySplit:
+        with evaluating(classifier):
+            return {name: outputs(forward, of, self.batches.size, self.world) for name, of in self._predicted.items()}
 
-    def _store(
-        self,
-        stage: Stage,
-        method: str,
-        log_probs: BySplit,
-        members: list[Folder],
-        combine: Combine = "probs",
-        dropout_samples: int = 0,
-    ) -> Json:
-        for name, values in log_probs.items():
+    def _with_separate_network(self, classifier: Classifier) -> Classifier:
+        classes, settings = self.architecture.classes, self.plan.settings
+
+        def forward(pixels: Tensor) -> Tensor:
+            with classifier.tapped() as features:
+                return torch.cat([classifier(pixels), features[0]], dim=1)
+
+        def answers(examples: Examples) -> Answers:
+            with evaluating(classifier):
+                both = outputs(forward, examples, self.batches.size, self.world).cpu()
+            return Answers(both[:, classes:], both[:, :classes], examples.labels.cpu())
+
+        holdout, val = answers(self.splits["holdout"]), answers(self.splits["val"])
+        fitted = self.world.on_first(lambda: fit_separate(holdout, val, settings.confidence.loss, settings.seed))
+        judged = self.classifier(confidence="separate")
+        judged.network.load_state_dict(classifier.network.state_dict())
+        assert judged.confidence is not None
+        judged.confidence.load_state_dict(fitted)
+        return judged
+
+    def _store(self, method: str, results: BySplit, members: list[Folder], **facts: object) -> Json:
+        """`results` are log-probabilities, and in one more column the log-odds of any learned confidence."""
+        for name, values in results.items():
             if not values.isfinite().all():
                 raise DivergedError(f"{method} predicts NaN on the {name} split. Lower swa.peak_lr or train.lr.")
-            split = self.plan.dataset.splits[name]
-            table = Predictions(split.ids, split.labels, values.cpu().numpy(), split.units).to_table()
-            self.batches.world.on_first(partial(stage.files.predictions.write_table, f"{method}.{name}.parquet", table))
         paths = [member.url.removeprefix(self.plan.run.root.url + "/") for member in members]
-        recipe = {"members": paths, "combine": combine, "dropout_samples": dropout_samples}
-        return {method: recipe | {"forward_passes": len(members) * max(dropout_samples, 1)}}
+        recipe: Json = {"members": paths, "combine": "probs", "dropout_samples": 0}
+        recipe |= {"confidence": self.architecture.confidence} | facts
+        passes, folder = len(members) * max(recipe["dropout_samples"], 1), self.stage.files.predictions
+
+        def store() -> list[Json]:
+            predictions = {name: self._predictions(name, values.cpu()) for name, values in results.items()}
+            found = candidates(method, self.stage.key, passes, predictions["val"], self.plan.class_bias)
+            if corrupted := predictions.pop(CORRUPTED, None):  # too many to keep whole, so calibrated here
+                for candidate in found:
+                    table = corruption_table(candidate.calibration.apply(corrupted), VARIANTS)
+                    folder.write_table(f"{candidate.name}.{CORRUPTED}.parquet", table)
+            for name, of_split in predictions.items():
+                folder.write_table(f"{method}.{name}.parquet", of_split.to_table())
+            return list(map(asdict, found))
+
+        return {method: {"recipe": recipe, "candidates": self.world.on_first(store)}}
+
+    def _predictions(self, name: str, values: Tensor) -> Predictions:
+        classes, examples = self.architecture.classes, self.splits[name]
+        split = examples.split if isinstance(examples, Corrupted) else self.plan.held_out[name]
+        has_network = values.shape[1] > classes
+        learned = values[:, -1].clamp(-MOST_LOG_ODDS, MOST_LOG_ODDS).sigmoid().numpy() if has_network else None
+        return Predictions(split.ids, split.labels, values[:, :classes].numpy(), split.units, learned=learned)

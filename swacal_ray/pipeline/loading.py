@@ -26,10 +26,15 @@ def decode_here(pack: Pack, spans: Spans, size: int, phases: Phases) -> Iterator
         yield pack.read(spans[start : start + size], None if phases is None else phases[start : start + size])
 
 
-def load(dataset: Dataset, world: World, stream: Stream, always_stream: bool, neighbours: int) -> dict[str, Examples]:
-    """`neighbours` is the number of workers that share this machine's memory, in all trials together."""
+def load(
+    dataset: Dataset, world: World, stream: Stream, always_stream: bool, neighbours: int, beside: Dataset | None = None
+) -> dict[str, Examples]:
+    """`neighbours` is the number of workers that share this machine's memory, in all trials together.
+
+    `beside` is data that the worker holds as well.
+    """
     pack = dataset.pack
-    needed = pack.count * pack.example_bytes
+    needed = (pack.count + (beside.pack.count if beside else 0)) * pack.example_bytes
     labels = {name: torch.tensor(split.labels, device=world.device) for name, split in dataset.splits.items()}
 
     if always_stream or pack.codec.frames or needed * neighbours > _HOST_SHARE * psutil.virtual_memory().total:

@@ -5,26 +5,42 @@ from base64 import b64encode
 import jinja2
 from matplotlib.figure import Figure
 
+from swacal_ray.methods.selection import REFERENCE
+from swacal_ray.reporting.notes import describe_decisions, describe_speed
 from swacal_ray.reporting.plots import comparison, training
-from swacal_ray.reporting.plots.reliability import reliability
+from swacal_ray.reporting.plots.reliability import by_class, reliability
 from swacal_ray.reporting.plots.style import encode
 from swacal_ray.reporting.trials import leaders
-from swacal_ray.reporting.verdict import REFERENCE, best_averaging, describe_decisions, signed, standing
+from swacal_ray.reporting.verdict import best_averaging, signed, standing
+from swacal_ray.reporting.views import rarest
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.search import label
 
 
-def render_page(report: Json) -> str:
-    trials = leaders(report) if "sweep" in report else []
-    values = {"reference": REFERENCE, "leaders": trials, "decisions": describe_decisions(report["decisions"])}
+def render_page(report: Json, input_sheet: bytes | None = None) -> str:
+    values = {
+        "reference": REFERENCE,
+        "leaders": leaders(report) if "sweep" in report else [],
+        "decisions": describe_decisions(report["decisions"]),
+        "speed": describe_speed(report["speed"]),
+        "inputs": input_sheet and f"data:image/png;base64,{b64encode(input_sheet).decode()}",
+    }
     return render("report.html", figures_of(report), report=report, **values)
 
 
 def figures_of(report: Json) -> dict[str, Figure]:
-    figures = {"reliability": before_and_after(report), "schedule": training.schedule(report)}
-    figures["curves"] = training.curves(report)
+    figures = {
+        "reliability": before_and_after(report),
+        "classes": by_class(rarest(report)),
+        "risk_coverage": comparison.risk_coverage(report),
+        "costs": comparison.costs(report),
+    }
+    if report["cost"]["train_steps"]:
+        figures |= {"schedule": training.schedule(report), "curves": training.curves(report)}
     if REFERENCE in report["methods"]:
         figures["differences"] = comparison.differences(report)
+    if report["settings"]["eval.corruptions"]:
+        figures["corruptions"] = comparison.corruptions(report)
     if "sweep" in report:
         figures["sweep"] = comparison.heat_map(report)
     return figures
@@ -35,7 +51,7 @@ def before_and_after(report: Json) -> Figure:
     methods, selected = report["methods"], report["selected"]
     before = "sgd" if "sgd" in methods else "swa"
     if selected == before:
-        rival = best_averaging(report) if before == "sgd" else "swa+temperature"
+        rival = best_averaging(report) if {"sgd", "swa"} <= methods.keys() else f"{before}+temperature"
         names = {f"Selected: {selected}": selected, f"Rival: {rival}": rival}
     else:
         names = {f"Before: {before}": before, f"After: {selected}": selected}
@@ -47,8 +63,8 @@ def render(template: str, figures: dict[str, Figure], **values: object) -> str:
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters.update(
-        percent="{:.1%}".format,
-        fixed="{:.3f}".format,
+        percent=lambda value: "" if value is None else f"{value:.1%}",
+        fixed=lambda value: "" if value is None else f"{value:.3f}",
         count="{:,}".format,
         signed=signed,
         standing=standing,

@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from swacal_ray.pipeline.events import Counted, Event, Notice, Status, Stepped
-from swacal_ray.pipeline.plan import Stage
+from swacal_ray.pipeline.stage import Stage
 from swacal_ray.redact import redact
 
 _LOG_SECONDS = 15
-_TITLES = {"trunk": "Trunk", "sgd": "SGD branch", "cycles": "Averaging branch"}
+_TITLES = {"trunk": "Trunk", "sgd": "SGD branch", "cycles": "Averaging branch", "distilled": "Distilling"}
 
 
 class Display:

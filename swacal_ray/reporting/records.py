@@ -70,11 +70,12 @@ def _parent(plan: Plan, key: str, params: Json) -> Record:
 
 def _finished(parent: Record, plan: Plan, report: Json, points: list[Point]) -> Record:
     tags = {"swacal.selected": report["selected"], "swacal.report": fingerprint(report)}
-    steps = report["cost"]["train_steps"]
+    steps, speed = report["cost"]["train_steps"], report["speed"] or {}
+    totals = {"train_steps": steps} | {name: speed[name] for name in ("samples_per_second", "waiting") if speed}
     return replace(
         parent,
         tags={**parent.tags, **tags, "mlflow.note.content": report["verdict"]},
-        points=[*points, Point("train_steps", steps, steps)],
+        points=[*points, *(Point(name, steps, float(value)) for name, value in totals.items())],
         files=partial(_run_files, plan, report),
         model=plan.run.model,
     )
@@ -90,7 +91,11 @@ def _child(parent: Record, name: str, params: Json, figures: Json, method: Json,
 def _figures(method: Json) -> dict[str, float]:
     """Every child has the same metric names, so that MLflow's table and charts compare them with no set-up."""
     figures = {"val_cv_nll": method["cv_nll"]}  # first, because MLflow's comparison opens on the first
-    figures |= {f"{split}_{name}": v for split in ("val", "test") for name, v in method[split].items() if name != "n"}
+    for part in ("val", "test", "shift", "corrupted", "open"):
+        figures |= {f"{part}_{name}": value for name, value in method.get(part, {}).items() if name != "n"}
+        for name, over in method.get("seeds", {}).get(part, {}).items():
+            figures |= {f"{part}_{name}_seeds_{statistic}": value for statistic, value in over.items()}
+    figures |= {name: method[name] for name in ("train_steps", "rank") if name in method}
     figures |= {"temperature": method["temperature"] or 1.0, "forward_passes": method["forward_passes"]}
     if method["nll_difference"]:
         figures["test_nll_difference"] = method["nll_difference"]["mean"]
@@ -99,7 +104,7 @@ def _figures(method: Json) -> dict[str, float]:
 
 def _curve(kind: str, name: str) -> str:
     """The plain names follow the trunk into the averaging branch."""
-    return f"sgd/{name}" if kind == "sgd" else name
+    return name if kind in ("trunk", "cycles") else f"{kind}/{name}"
 
 
 def _stage_points(kind: str, stage: Json) -> Iterator[Point]:

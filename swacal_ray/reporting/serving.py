@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from swacal_ray.metrics.predictions import SOFTMAX
 from swacal_ray.store.folder import Folder
 from swacal_ray.store.model import CARD
 
@@ -28,8 +29,10 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
 
     card = model.read_json(CARD)
     outputs = [ColSpec("string", "prediction"), ColSpec("double", "confidence")]
+    outputs += [ColSpec("double", SOFTMAX), ColSpec("double", "learned_confidence")] * bool(card["platt"])
     outputs += [ColSpec("boolean", "answered")] * ("answer" in card["decisions"])
     outputs += [ColSpec(Array(DataType.string), "set")] * ("set" in card["decisions"])
+    outputs += [ColSpec("boolean", "flagged")] * ("flag" in card["decisions"])
     outputs += [*(ColSpec("double", f"prob_{name}") for name in card["classes"]), ColSpec("string", "error", False)]
     logged = client.create_logged_model(experiment, "model", run_id, params={"method": card["method"]})
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # for want of an example

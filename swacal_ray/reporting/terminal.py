@@ -1,17 +1,23 @@
 """The table and the verdict with which a run ends."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from swacal_ray.methods.selection import REFERENCE
+from swacal_ray.reporting.notes import describe_decisions, describe_speed
 from swacal_ray.reporting.trials import leaders
-from swacal_ray.reporting.verdict import REFERENCE, describe_decisions, signed, standing
+from swacal_ray.reporting.verdict import signed, standing
+from swacal_ray.reporting.views import best_of_each, has_rare_classes, rarest
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.search import label
 
 _ROOM_FOR_INTERVALS = 104
+_AWAY = [("shift", "accuracy", "shift\naccuracy"), ("shift", "ece", "shift\nECE")]
+_AWAY += [("corrupted", "accuracy", "corrupted\naccuracy"), ("corrupted", "ece", "corrupted\nECE")]
+_AWAY += [("open", "auroc", "open set\nAUROC")]
 _MEASURES = {"accuracy": "Accuracy", "confidence": "Mean confidence", "nll": "NLL", "brier": "Brier score"}
 _MEASURES |= {"ece": "ECE", "ece_equal_mass": "Equal-mass ECE", "ece_class_wise": "Class-wise ECE"}
 _MEASURES |= {"rmsce": "RMSCE", "rmsce_debiased": "Debiased RMSCE", "mce": "MCE"}
@@ -56,8 +62,10 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
     floor = methods[report["selected"]]["test"]["floors"]["ece"]["mean"]
     legend = f"A calibrated model would show an ECE of about {floor:.1%} here."
     output.print("", rows, legend + " * Beyond noise." * (compared and not wide), "", sep="\n")
+    for further in _further_tables(report):
+        output.print(further, "", sep="\n")
     output.print(report["verdict"], style="bold", soft_wrap=not output.is_terminal)
-    for line in [*describe_decisions(report["decisions"]), *report["notes"]]:
+    for line in [*describe_decisions(report["decisions"]), *report["notes"], *describe_speed(report["speed"])]:
         output.print(line, soft_wrap=not output.is_terminal)
     print_places(places)
 
@@ -86,6 +94,40 @@ def print_scores(scores: Json, note: str) -> None:
         bins.add_row(f"{low:.2f} – {high:.2f}", f"{count:,}", f"{confidence:.1%}", f"{accuracy:.1%}", bar)
     legend = f"A floor is what a perfectly calibrated model would score here. {note}".strip()
     output.print(rows, legend, "", bins, sep="\n")
+
+
+def _further_tables(report: Json) -> Iterator[Table]:
+    """Only those that this run has something for. The page has them in full."""
+    methods = report["methods"]
+    if learned := [name.partition("+")[0] for name in methods if name.endswith("+confidence")]:
+        rows = table("  Telling right from wrong", "AUROC", "AURC", "accuracy of the surest half")
+        for name in (method + suffix for method in learned for suffix in ("", "+temperature", "+confidence")):
+            test = methods[name]["test"]
+            rows.add_row(f"  {name}", _fixed(test["auroc"]), _fixed(test["aurc"]), f"{test['accuracy_q50']:.1%}")
+        yield rows
+    if columns := [column for column in _AWAY if column[0] in methods[report["selected"]]]:
+        rows = table("  Under shift", *(title for *_, title in columns))
+        for name in best_of_each(report):
+            rows.add_row(f"  {name}", *(f"{methods[name][part][figure]:.1%}" for part, figure, _ in columns))
+        yield rows
+    if seeds := {name: methods[name]["seeds"] for name in best_of_each(report) if "seeds" in methods[name]}:
+        rows = table(f"  Over {next(iter(seeds.values()))['n']} seeds", "accuracy %", "NLL", "ECE %", "ΔNLL")
+        for name, of in seeds.items():
+            accuracy, ece = (plus_minus(of["test"][figure], 100, 1) for figure in ("accuracy", "ece"))
+            rows.add_row(
+                f"  {name}", accuracy, plus_minus(of["test"]["nll"], 1, 3), ece, plus_minus(of["nll_difference"], 1, 3)
+            )
+        yield rows
+    if has_rare_classes(report):
+        rows = table("  Rarest classes", "count", "recall", "AUROC", "AUPRC", "by chance")
+        for row in rarest(report):
+            figures = _fixed(row["auroc"]), _fixed(row["auprc"]), _fixed(row["prevalence"])
+            rows.add_row(f"  {row['class']}", f"{row['count']:,}", f"{row['recall']:.1%}", *figures)
+        yield rows
+
+
+def _fixed(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
 
 
 def _trials(report: Json) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from swacal_ray.methods.selection import TEMPERATURE, merit
+from swacal_ray.methods.selection import merit
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.search import label
 
@@ -17,11 +17,11 @@ class Result(NamedTuple):
 
 
 def results(report: Json) -> Iterator[Result]:
-    """Every trial's every method, without and with a temperature."""
+    """Every trial's every method, without and with a calibration."""
     for row in report["trials"]:
         setting = label({axis: row[axis] for axis in report["sweep"]["axes"]})
         yield Result(setting, row["cycle_epochs"], row["method"], row)
-        yield Result(setting, row["cycle_epochs"], row["method"] + TEMPERATURE, row["scaled"])
+        yield Result(setting, row["cycle_epochs"], row["scaled"]["name"], row["scaled"])
 
 
 def leaders(report: Json) -> list[Result]:

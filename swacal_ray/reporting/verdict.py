@@ -1,19 +1,45 @@
-"""The one sentence that says what a run found, and those that a sweep adds."""
+"""The few sentences that say what a run found."""
 
 from collections.abc import Iterator
 
-from swacal_ray.methods.selection import merit
+from swacal_ray.errors import some
+from swacal_ray.methods.selection import REFERENCE, merit
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.store.folder import Json
 
-REFERENCE = "sgd+temperature"
-"""The rival to beat: it costs one forward pass, and no training beyond the usual."""
-
-_FROM_BASELINE = ("sgd", "mc_dropout")
+_WITHOUT_SNAPSHOTS = ("sgd", "mc_dropout", "deep_ensemble")
 
 
 def verdict(report: Json) -> str:
-    return " ".join([_of_run(report), *(_of_sweep(report) if "sweep" in report else [])])
+    sweep = _of_sweep(report) if "sweep" in report else []
+    return " ".join([_of_run(report), *_of_classes(report), *_of_confidence(report), *sweep])
+
+
+def missed_classes(report: Json) -> list[Json]:
+    """Those of which the selected method gets less than half right, the worst first."""
+    return sorted((row for row in report["by_class"] if 2 * row["found"] < row["count"]), key=lambda row: row["recall"])
+
+
+def _of_classes(report: Json) -> Iterator[str]:
+    if missed := missed_classes(report):
+        counts = [f"{row['class']} (it finds {row['found']:,} of {row['count']:,})" for row in missed]
+        yield f"It misses most examples of {some(counts, 3)}."
+        blind = report["prevalence_only"]["accuracy"]
+        if blind > 0.5:
+            yield f"Always giving the commonest class has {blind:.1%} accuracy."
+
+
+def _of_confidence(report: Json) -> Iterator[str]:
+    method, methods = report["selected"].partition("+")[0], report["methods"]
+    if learned := methods.get(f"{method}+confidence"):
+        ours, softmax = learned["test"]["auroc"], methods[f"{method}+temperature"]["test"]["auroc"]
+        outcome = "beat" if learned["beats_softmax"] else "did not beat"
+        areas = (
+            f"; their test AUROCs for telling right from wrong are {ours:.3f} and {softmax:.3f}"
+            if ours and softmax
+            else ""
+        )
+        yield f"The learned confidence {outcome} the softmax on validation data{areas}."
 
 
 def _of_sweep(report: Json) -> Iterator[str]:
@@ -35,7 +61,11 @@ def _of_run(report: Json) -> str:
     opening = f"Selected {name} ({test['accuracy']:.1%} test accuracy, ECE {test['ece']:.1%})"
     if REFERENCE not in methods:
         return f"{opening}; this is one seed's result, and there is no SGD baseline to compare it with."
-    if name.partition("+")[0] not in _FROM_BASELINE:
+    if "swa" not in methods:
+        gain = f"from {methods['sgd']['test']['nll']:.4f} to {test['nll']:.4f}"
+        change = "no calibration gained on validation data" if name == "sgd" else f"its test NLL goes {gain}"
+        return f"{opening}: {change}. Without training data there is no averaging to compare."
+    if name.startswith("deep_ensemble") or name.partition("+")[0] not in _WITHOUT_SNAPSHOTS:
         return f"{opening}: on this one seed its test NLL {_comparison(methods[name])}."
     rival = best_averaging(report)
     if methods[rival]["forward_passes"] > report["settings"]["eval.max_forward_passes"]:
@@ -49,30 +79,9 @@ def _of_run(report: Json) -> str:
 def best_averaging(report: Json) -> str:
     """The best on validation data among the competing methods that use the snapshots."""
     methods, budget = report["methods"], report["settings"]["eval.max_forward_passes"]
-    competing = report["sweep"]["methods"] if "sweep" in report else methods.keys() - _FROM_BASELINE
+    competing = report["sweep"]["methods"] if "sweep" in report else methods.keys() - _WITHOUT_SNAPSHOTS
     names = [name for name in methods if name.partition("+")[0] in competing]
     return min(names, key=lambda name: merit(methods[name]["forward_passes"], methods[name]["cv_nll"], budget))
-
-
-def describe_decisions(decisions: Json) -> list[str]:
-    lines = []
-    if rule := decisions.get("answer"):
-        lines.append(
-            f"Answer at a confidence of {rule['threshold']:.6g} or more: with 95% confidence, errors then stay under "
-            f"{100 * rule['max_error']:g}%. That answers {rule['answered']:.1%} of calib"
-        )
-        if (test := rule.get("test")) and test["error"] is not None:
-            lines[-1] += f", and {test['answered']:.1%} of the test split, where {test['error']:.1%} are wrong"
-    if rule := decisions.get("set"):
-        lines.append(
-            f"Sets of the top class and all with a probability of {rule['threshold']:.6g} or more hold the truth at "
-            f"least {100 * rule['coverage']:g}% of the time"
-        )
-        if test := rule.get("test"):
-            lines[-1] += f"; on the test split {test['coverage']:.1%}, with {test['size']:.2f} classes on average"
-    if any(rule and rule["grouped"] for rule in decisions.values()):
-        lines.append("The guarantee counts each group once: it is for one example from a new group")
-    return [f"{line}." for line in lines]
 
 
 def signed(value: float) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from swacal_ray.data.tables import plain_spelling
 from swacal_ray.errors import InputError, some
-from swacal_ray.metrics.predictions import Ints, Predictions
+from swacal_ray.metrics.predictions import SOFTMAX, Ints, Predictions
 from swacal_ray.scoring.arrays import Kind, TopLabel, checked_confidence, checked_matrix, refuse
 from swacal_ray.scoring.columns import Columns, canonical
 from swacal_ray.store.folder import read_input
@@ -76,7 +76,7 @@ def _from_table(columns: Columns) -> Predictions | TopLabel:
     if label and not len(columns.rows):
         raise InputError("there are no rows below the header.")
     if label and (readings := {kind: matrix for kind in _KINDS if (matrix := _matrix(columns, label, kind))}):
-        return _with_units(columns, _agreed(readings))
+        return _with_own_columns(columns, _agreed(readings))
 
     predicted, confidence = columns.find("pred_label", "prediction"), columns.find("confidence")
     if not (label and predicted and confidence):
@@ -104,7 +104,10 @@ def _class_numbers(columns: Columns, label: str, classes: list[str]) -> Ints:
     return numbers
 
 
-def _with_units(columns: Columns, predictions: Predictions) -> Predictions:
-    """A run's own files say which examples are not independent."""
-    unit = columns.find("unit")
-    return replace(predictions, units=columns.labels([unit])[1][0]) if unit else predictions
+def _with_own_columns(columns: Columns, predictions: Predictions) -> Predictions:
+    """A run's own files say which examples are not independent, and whether their confidence is a learned one."""
+    if unit := columns.find("unit"):
+        predictions = replace(predictions, units=columns.labels([unit])[1][0])
+    if columns.find(SOFTMAX) and (learned := columns.find("confidence")):
+        predictions = replace(predictions, learned=checked_confidence(columns.numbers(learned), columns.place))
+    return predictions

@@ -18,6 +18,7 @@ from swacal_ray.store.stage import StageFiles
 CONFIG = "config.yaml"
 REPORT = "report.json"
 PAGE = "report.html"
+INPUTS = "inputs.png"
 _LIBRARIES = ("torch", "torchvision", "timm", "ray", "mlflow", "numpy", "pillow")
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from swacal_ray.errors import InputError
 from swacal_ray.methods.selection import Candidate, select
-from swacal_ray.pipeline.conclusion import candidates_of
-from swacal_ray.pipeline.plan import Plan, Stage
+from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.stage import Stage
+from swacal_ray.pipeline.stored import candidates_of
 from swacal_ray.store.stage import FAILURE
 from swacal_ray.sweep.search import Point, Search, settings_at
 
@@ -97,7 +98,7 @@ class Agenda:
             self.trials.append(trial := Trial(self._search.ask()))
             try:
                 plan = replace(self._base, settings=settings_at(self._base.settings, trial.point))
-                for stage in plan.stages:
+                for stage in dict.fromkeys([*plan.stages, plan.cycles]):  # `cycles` refuses data without training
                     self._look_up(stage)
                 trial.plan = plan
             except InputError as error:

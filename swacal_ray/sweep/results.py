@@ -1,5 +1,6 @@
 """A sweep's conclusion: the winner becomes the run's result, and every trial joins the report."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,16 +10,17 @@ from swacal_ray.errors import SwacalError
 from swacal_ray.methods.selection import Candidate, merit, select
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.metrics.scores import nll_difference
-from swacal_ray.pipeline.conclusion import candidates_of, conclude, predictions_of, results_of
+from swacal_ray.pipeline.conclusion import conclude
+from swacal_ray.pipeline.figures import figures_of, held_out_predictions, reference_of
 from swacal_ray.pipeline.plan import Plan
-from swacal_ray.reporting.verdict import REFERENCE
+from swacal_ray.pipeline.stored import candidates_of, predictions_of
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.agenda import Agenda, Trial
 from swacal_ray.sweep.search import label, space
 
 
 def sweep_fingerprint(base: Plan) -> str:
-    return fingerprint("sweep", base.trunk.key, settings_of(base.settings, "branch", "evaluation", "sweep"))
+    return fingerprint("sweep", base.trunk.key, settings_of(base.settings, "branch", "sweep"), base.scoring)
 
 
 def check_any_finished(agenda: Agenda) -> None:
@@ -36,7 +38,7 @@ def conclude_sweep(base: Plan, agenda: Agenda) -> Json:
         finished, key=lambda pair: merit(pair[0].best.forward_passes, pair[0].best.cv_nll, budget)
     )
     best_trial, best_plan = finished_by_merit[0]
-    best_val = predictions_of(best_plan, best_trial.best, "val")
+    best_val = predictions_of(best_plan.branches, best_trial.best, "val")
     # Each baseline stands with the best trial on its own trunk.
     baselines = {plan.baseline: (trial, plan) for trial, plan in reversed(finished_by_merit) if plan.baseline}
     owners = {c: pair for baseline, pair in baselines.items() for c in candidates_of(baseline)}
@@ -73,19 +75,20 @@ def finished_plan(trial: Trial, agenda: Agenda) -> Plan:
 
 
 def rows(plan: Plan, candidates: Sequence[Candidate], best_val: Predictions | None = None) -> list[Json]:
-    """A row for each method of one branch: its settings, its results, and those with a temperature."""
-    settings, baseline = plan.settings, candidates_of(plan.baseline) if plan.baseline else []
-    reference = next((predictions_of(plan, c, "test") for c in baseline if c.name == REFERENCE), None)
+    """A row for each method of one branch: its settings, its results, and those with its best calibration."""
+    settings, reference = plan.settings, reference_of(plan)
     values: Json = {"seed": settings.seed, "start": settings.swa.start, "lr": settings.lr}
     if candidates[0].branch == plan.cycles.key:
         values |= {"shape": settings.swa.shape, "peak_lr": settings.peak_lr, "floor_lr": settings.floor_lr}
         values |= {"cycle_epochs": settings.cycle_epochs, "snapshots": settings.cycles}
 
     def results(candidate: Candidate) -> Json:
-        behind = best_val and nll_difference(predictions_of(plan, candidate, "val"), best_val)
-        return results_of(plan, candidate, reference) | {"behind_best": behind}
+        predictions = held_out_predictions(plan, candidate)
+        behind = best_val and nll_difference(predictions["val"], best_val)
+        return figures_of(plan, candidate, predictions, reference) | {"name": candidate.name, "behind_best": behind}
 
-    return [
-        values | {"branch": plain.branch, "method": plain.method, **results(plain), "scaled": results(scaled)}
-        for plain, scaled in zip(candidates[::2], candidates[1::2], strict=True)
-    ]
+    def row(plain: Candidate, *calibrated: Candidate) -> Json:
+        scaled = results(min(calibrated, key=lambda candidate: candidate.cv_nll))
+        return values | {"branch": plain.branch, "method": plain.method, **results(plain), "scaled": scaled}
+
+    return [row(*alike) for _, alike in itertools.groupby(candidates, lambda candidate: candidate.method)]

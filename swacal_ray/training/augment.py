@@ -1,11 +1,15 @@
 """Random shifts and flips for a whole batch at once, on the device that trains."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from swacal_ray.config.sections import Augment
 
 
 @dataclass(frozen=True)
@@ -13,21 +17,30 @@ class Augmentation:
     shift: int = 0
     """The most pixels by which an image moves along each axis. The edge that comes into view is mirrored."""
     flip: bool = False
+    flip_vertical: bool = False
+
+    @classmethod
+    def of(cls, options: "Augment", size: int) -> "Augmentation":
+        return cls(round(options.shift * size), options.flip, options.flip_vertical)
 
     def draw(self, generator: np.random.Generator, count: int) -> NDArray[np.int64]:
-        """(count, 3): for each example its move down, its move right, and whether it is flipped."""
+        """(count, 3): each example's move down, its move right, and its flips: 1 across, 2 upside down, 3 both."""
         moves = generator.integers(-self.shift, self.shift + 1, size=(count, 2))
-        return np.column_stack([moves, generator.integers(0, 1 + self.flip, size=count)])
+        flips = generator.choice([0, 1] if self.flip else [0], count)
+        if self.flip_vertical:
+            flips += generator.choice([0, 2], count)
+        return np.column_stack([moves, flips])
 
     def apply(self, pixels: Tensor, draws: Tensor) -> Tensor:
         """Move images (n, height, width, 3) or clips (n, frames, height, width, 3). A clip's frames all move alike."""
-        if not self.shift and not self.flip:
+        if not (self.shift or self.flip or self.flip_vertical):
             return pixels
         count, (height, width) = len(pixels), pixels.shape[-3:-1]
-        down, right, flipped = draws[:, :, None].unbind(1)
+        down, right, flips = draws[:, :, None].unbind(1)
         rows = _mirror(torch.arange(height, device=pixels.device) - down, height)
         columns = _mirror(torch.arange(width, device=pixels.device) - right, width)
-        columns = torch.where(flipped.bool(), width - 1 - columns, columns)
+        rows = torch.where(flips >= 2, height - 1 - rows, rows)
+        columns = torch.where(flips % 2 == 1, width - 1 - columns, columns)
         frames = pixels.reshape(count, -1, height * width, 3)
         sources = (rows[:, :, None] * width + columns[:, None, :]).reshape(count, 1, -1, 1)
         return frames.gather(2, sources.expand_as(frames)).reshape(pixels.shape)

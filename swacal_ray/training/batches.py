@@ -27,6 +27,8 @@ class Batches:
 
     def between(self, start: int, stop: int) -> Iterator[tuple[Tensor, Tensor]]:
         """This worker's share of the pixels and labels of each step."""
+        if start == stop:
+            return
         steps = self.steps_per_epoch
         places = np.arange(steps * self.size).reshape(steps, self.size)[:, self.world.share(self.size)]
         for epoch in range(start // steps, -(-stop // steps)):

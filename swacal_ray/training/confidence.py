@@ -38,9 +38,9 @@ class ConfidenceNetwork(nn.Module):
 
 
 def credit(logits: Tensor, targets: Tensor) -> Tensor:
-    """(n,): 1 for a right answer and 0 for a wrong one. Where targets are probabilities, that of the answer."""
+    """(n,): 1 for a right answer and 0 for a wrong one. Against a teacher's logits, its chance of being right."""
     answers = logits.argmax(1)
-    return (answers == targets).float() if targets.ndim == 1 else targets.gather(1, answers[:, None])[:, 0]
+    return (answers == targets).float() if targets.ndim == 1 else targets.softmax(1).gather(1, answers[:, None])[:, 0]
 
 
 def confidence_loss(log_odds: Tensor, right: Tensor, loss: str) -> Tensor:

@@ -9,7 +9,8 @@ from swacal_ray.training.batches import Batches
 from swacal_ray.training.batchnorm import refresh_batchnorm
 from swacal_ray.training.examples import Examples
 from swacal_ray.training.inference import evaluating, outputs
-from swacal_ray.training.schedule import Cycles, Schedule
+from swacal_ray.training.pace import Pace
+from swacal_ray.training.schedule import Schedule
 from swacal_ray.training.state import TrainState
 
 SNAPSHOT_EXAMPLES = 1024
@@ -25,12 +26,12 @@ class Recorder(Protocol):
         """The state is sound and complete, so this is a moment to show progress or to checkpoint."""
 
 
-def train(state: TrainState, batches: Batches, schedule: Schedule, val: Examples, recorder: Recorder) -> None:
+def train(state: TrainState, batches: Batches, schedule: Schedule, val: Examples, recorder: Recorder) -> Pace:
     """Advance `state` to the end of `schedule`, with a snapshot at each minimum of the rate."""
-    minima = frozenset(schedule.snapshot_steps)
+    minima, pace = frozenset(schedule.snapshot_steps), Pace()
     state.classifier.train()
-    for pixels, labels in batches.between(state.step, schedule.stop):
-        state.update(pixels, labels, lr=schedule.lr(state.step))
+    for pixels, targets in pace.timing(batches.between(state.step, schedule.stop)):
+        state.update(pixels, targets, lr=schedule.lr(state.step))
 
         ends_cycle, ends_epoch = state.step in minima, state.step % batches.steps_per_epoch == 0
         if ends_cycle or ends_epoch or state.step % SETTLE_EVERY == 0:
@@ -42,6 +43,7 @@ def train(state: TrainState, batches: Batches, schedule: Schedule, val: Examples
             if ends_epoch:
                 _close_epoch(state, batches, val, schedule)
             recorder.settled(state, ends_epoch)
+    return pace
 
 
 def _refresh_statistics(state: TrainState, batches: Batches) -> None:
@@ -72,8 +74,7 @@ def _close_epoch(state: TrainState, batches: Batches, val: Examples, schedule: S
 
 def _diverged(state: TrainState, batches: Batches, schedule: Schedule) -> DivergedError:
     epoch = (state.step - 1) // batches.steps_per_epoch + 1
-    setting = "swa.peak_lr" if isinstance(schedule, Cycles) else "train.lr"
     return DivergedError(
         f"Training diverged: the loss was NaN or infinite by step {state.step:,} (epoch {epoch}, "
-        f"rate {schedule.lr(state.step - 1):.3g}). Lower {setting}."
+        f"rate {schedule.lr(state.step - 1):.3g})."
     )

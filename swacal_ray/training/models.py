@@ -70,7 +70,9 @@ def check_output(classifier: Classifier, architecture: Architecture) -> None:
     try:
         with torch.no_grad():
             output = classifier.eval()(architecture.blank(2))
-    except (RuntimeError, AssertionError, ValueError) as error:
+            if classifier.confidence and isinstance(output, torch.Tensor) and output.shape == expected:
+                classifier.judged(architecture.blank(2))
+    except (RuntimeError, AssertionError, ValueError, IndexError) as error:
         inputs = f"clips of data.frames={architecture.frames} and" if architecture.frames else "images of"
         raise InputError(f"model.name={architecture.name} fails on {inputs} data.size={size}: {error}") from None
     if not isinstance(output, torch.Tensor) or output.shape != expected:

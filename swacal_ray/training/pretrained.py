@@ -1,50 +1,40 @@
-"""The weights that a trunk starts from: random, from a hub, or from a file."""
+"""The weights that a trunk starts from: random, from a hub, from a file, or a finished model's."""
 
-import pickle
 from collections.abc import Mapping
-from pathlib import Path
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from swacal_ray.errors import InputError, some
 from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.models import build, check_output, timm_network
+from swacal_ray.training.weight_files import fitted_to, read_weights
 
-_WRAPPERS = ("module.", "_orig_mod.")  # what DDP and torch.compile put before every key
 
-
-def initial_weights(architecture: Architecture, pretrained: bool | str, seed: int) -> dict[str, Tensor]:
+def initial_weights(
+    architecture: Architecture, pretrained: bool | str, seed: int, keep_head: bool = False
+) -> dict[str, Tensor]:
+    """A last layer for another number of classes is replaced, or with `keep_head` refused like any other mismatch."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         classifier = build(architecture)
         check_output(classifier, architecture)
         if pretrained:
-            source = _from_hub(architecture) if pretrained is True else read_weights(pretrained)
-            classifier.load(
-                _with_new_head(source, classifier.weights(), architecture, f"model.pretrained={pretrained}")
+            fresh = classifier.network.state_dict()
+            source = (
+                _from_hub(architecture)
+                if pretrained is True
+                else fitted_to(fresh, read_weights(pretrained), pretrained)
             )
+            _check_fit(
+                source,
+                fresh,
+                architecture,
+                keep_head,
+                f"model.{'checkpoint' if keep_head else 'pretrained'}={pretrained}",
+            )
+            classifier.network.load_state_dict(fresh | {k: v for k, v in source.items() if v.shape == fresh[k].shape})
     return classifier.weights()
-
-
-def read_weights(file: str) -> dict[str, Tensor]:
-    """A safetensors file or a saved state dict, under the plain network's keys. No code in the file is run."""
-    path = Path(file).expanduser()
-    try:
-        if path.suffix == ".safetensors":
-            weights = safetensors.torch.load_file(path)
-        else:
-            weights = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError, safetensors.SafetensorError):
-        weights = None
-    if not isinstance(weights, Mapping) or not weights or not all(isinstance(v, Tensor) for v in weights.values()):
-        raise InputError(
-            f"{file} is not a file of weights. Give a .safetensors file, or one from torch.save(model.state_dict(), …)."
-        )
-    while wrapper := next((w for w in _WRAPPERS if all(key.startswith(w) for key in weights)), None):
-        weights = {key.removeprefix(wrapper): value for key, value in weights.items()}
-    return dict(weights)
 
 
 def _from_hub(architecture: Architecture) -> dict[str, Tensor]:
@@ -66,22 +56,25 @@ def _from_hub(architecture: Architecture) -> dict[str, Tensor]:
         ) from None
 
 
-def _with_new_head(
-    source: Mapping[str, Tensor], fresh: dict[str, Tensor], architecture: Architecture, origin: str
-) -> dict[str, Tensor]:
-    """`source`, except where it was shaped by another number of classes. Any other mismatch is an error."""
-
-    def fits(key: str) -> bool:
-        old, new = source[key].shape, fresh[key].shape
-        return old == new or (new[:1] == (architecture.classes,) and old[1:] == new[1:])
-
+def _check_fit(
+    source: Mapping[str, Tensor], fresh: Mapping[str, Tensor], architecture: Architecture, keep_head: bool, origin: str
+) -> None:
     needed = {key for key in fresh if not key.endswith("num_batches_tracked")}  # older files lack this counter
+    reshaped = {key for key in needed & source.keys() if source[key].shape != fresh[key].shape}
+    head = {key for key in reshaped if fresh[key].shape == (architecture.classes, *source[key].shape[1:])}
     problems = {
-        "missing": sorted(needed - source.keys()),
-        "unexpected": sorted(source.keys() - fresh.keys()),
-        "of another shape": sorted(key for key in needed & source.keys() if not fits(key)),
+        "missing": needed - source.keys(),
+        "unexpected": source.keys() - fresh.keys(),
+        "of another shape": reshaped - head,
     }
     if any(problems.values()):
-        found = "; ".join(f"{kind}: {some(keys, 3)}" for kind, keys in problems.items() if keys)
-        raise InputError(f"{origin} does not fit {architecture.name}. Keys {found}.")
-    return fresh | {key: value for key, value in source.items() if value.shape == fresh[key].shape}
+        found = "; ".join(f"{kind}: {some(sorted(keys), 3)}" for kind, keys in problems.items() if keys)
+        raise InputError(
+            f"{origin} does not fit {architecture.name}. Keys {found}. For torchvision's network of a name, write "
+            "model.name=torchvision/NAME; for one of your own, such as with another head, module:function."
+        )
+    if head and keep_head:
+        raise InputError(
+            f"{origin} has {len(source[min(head)])} outputs, and the data {architecture.classes} classes. "
+            "Name the checkpoint's classes in their order, as in data.classes=healthy,sick."
+        )

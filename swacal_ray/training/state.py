@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from swacal_ray.training.classifier import Classifier, cpu_copy
+from swacal_ray.training.classifier import Architecture, Classifier, cpu_copy
+from swacal_ray.training.objective import Objective
 from swacal_ray.training.world import World
 
+COMPILE_FROM_STEPS = 10_000
 SYNC_BATCHNORM_BELOW = 16
 """With fewer images than this on each GPU, BatchNorm's statistics are too noisy unless the workers pool them."""
 
@@ -23,6 +24,9 @@ class Optimization:
     momentum: float = 0.9
     weight_decay: float = 0
     precision: str = "auto"
+    confidence_loss: str = "log"
+    softness: float = 1
+    compile: bool = False
 
 
 class TrainState:
@@ -38,37 +42,37 @@ class TrainState:
 
         self.options, self.world = options, world
         self.classifier = _synchronised(classifier, options, world).to(world.device)
-        self._forward: nn.Module = self.classifier
+        self._objective: nn.Module = Objective(self.classifier, options.confidence_loss, options.softness)
+        if options.compile:  # on a GPU as CUDA graphs, which launch a whole pass at once
+            self._objective.compile(mode="reduce-overhead" if world.device.type == "cuda" else None, dynamic=False)
         if world.size > 1:
             # Running statistics play no part in a step, so they are not sent on every one; see `share_buffers`.
-            self._forward = DistributedDataParallel(
-                self.classifier, forward_sync_buffers=False, gradient_as_bucket_view=True, static_graph=True
+            self._objective = DistributedDataParallel(
+                self._objective, forward_sync_buffers=False, gradient_as_bucket_view=True, static_graph=True
             )
-        self._parameters = {name: p for name, p in self.classifier.network.named_parameters() if p.requires_grad}
+        names = {tensor: name for name, tensor in self.classifier.tensors().items()}  # tied weights count once
+        self._parameters = {name: tensor for tensor, name in names.items() if tensor.requires_grad}
         self._optimizer = torch.optim.SGD(
             self._parameters.values(), lr=0, momentum=options.momentum, weight_decay=options.weight_decay, fused=True
         )
         for parameter in self._parameters.values():  # so that the state has the same shape at every step
             self._optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-        self._dtype = _autocast_type(options.precision, world)
+        self._dtype = autocast_type(options.precision, world)
         self._scaler = torch.amp.GradScaler(world.device.type, enabled=self._dtype == torch.float16)
 
-    def update(self, pixels: Tensor, labels: Tensor, lr: float) -> None:
+    def update(self, pixels: Tensor, targets: Tensor, lr: float) -> None:
         """One optimizer step on this worker's share of the batch. Nothing in it waits for the device."""
         self._seed_dropout()
         self._optimizer.param_groups[0]["lr"] = lr
         with torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None):
-            logits = self._forward(pixels)
-        loss = F.cross_entropy(logits.float(), labels, reduction="sum")
+            loss, tally = self._objective(pixels, targets)
+        self._unsettled += tally
         # DDP averages over workers, so this gives the mean over the global batch even where the shares differ.
         self._scaler.scale(loss * (self.world.size / self.options.batch_size)).backward()
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self._optimizer.zero_grad()
 
-        self._unsettled[0] += loss.detach()
-        self._unsettled[1] += (logits.argmax(1) == labels).sum()
-        self._unsettled[2] += len(labels)
         self.step += 1
         self.updates += 1
 
@@ -87,11 +91,10 @@ class TrainState:
 
     def capture(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """A copy of a settled state: its tensors, and the rest as plain values."""
-        tensors = {f"weights.{key}": value for key, value in self.classifier.network.state_dict().items()}
-        notes = {"step": self.step, "updates": self.updates, "history": list(self.history)}
-        return cpu_copy(tensors | self._momenta() | {"tally": self.tally}), notes | {
-            "scaler": self._scaler.state_dict()
-        }
+        tensors = {f"weights.{key}": value for key, value in self.classifier.tensors().items()}
+        notes: dict[str, Any] = {"step": self.step, "updates": self.updates, "history": list(self.history)}
+        notes["scaler"] = self._scaler.state_dict()
+        return cpu_copy(tensors | self._momenta() | {"tally": self.tally}), notes
 
     def restore(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
         self.classifier.load({k.removeprefix("weights."): v for k, v in tensors.items() if k.startswith("weights.")})
@@ -115,6 +118,13 @@ def needs_sync_batchnorm(batch_size: int, world: World) -> bool:
     return world.device.type == "cuda" and world.size > 1 and batch_size // world.size < SYNC_BATCHNORM_BELOW
 
 
+def repays_compiling(architecture: Architecture, batch_size: int, steps: int, world: World) -> bool:
+    """Compiling takes a minute or so. It is not tried unasked on a user's own code, or where hooks break the graph."""
+    is_plain = ":" not in architecture.name and not architecture.confidence
+    is_long = world.device.type == "cuda" and steps >= COMPILE_FROM_STEPS
+    return is_long and is_plain and not needs_sync_batchnorm(batch_size, world)
+
+
 def _synchronised(classifier: Classifier, options: Optimization, world: World) -> Classifier:
     if needs_sync_batchnorm(options.batch_size, world):
         from timm.layers import convert_sync_batchnorm  # PyTorch's own drops the activation that timm fuses in
@@ -123,7 +133,7 @@ def _synchronised(classifier: Classifier, options: Optimization, world: World) -
     return classifier
 
 
-def _autocast_type(precision: str, world: World) -> torch.dtype | None:
+def autocast_type(precision: str, world: World) -> torch.dtype | None:
     if precision == "auto" and world.device.type == "cuda":
         # One old GPU decides for all: only float16 scales its loss, and DDP would mix scaled and plain gradients.
         is_old = not torch.cuda.is_bf16_supported(including_emulation=False)

@@ -24,6 +24,22 @@ def reliability(panels: Mapping[str, Json]) -> Figure:
     return figure
 
 
+def by_class(rows: list[Json]) -> Figure:
+    """For each class, how often it is the truth against the probability that it was given."""
+    columns = min(len(rows), 4)
+    figure = Figure(figsize=(9.6, 9.6 / max(columns, 3) * -(-len(rows) // columns)), layout="constrained")
+    for number, row in enumerate(rows, start=1):
+        axes, bins = tidy(figure.add_subplot(-(-len(rows) // columns), columns, number)), row["reliability"]
+        axes.plot((0, 1), (0, 1), "--", color=GREY, linewidth=1)
+        axes.vlines(bins["confidence"], bins["accuracy_low"], bins["accuracy_high"], color=BLUE, linewidth=0.8)
+        axes.plot(bins["confidence"], bins["accuracy"], "o", color=BLUE, markersize=4, clip_on=False)
+        axes.set(xlim=(0, 1), ylim=(0, 1), xticks=(0, 0.5, 1), yticks=(0, 0.5, 1), aspect=1)
+        axes.set_title(f"{row['class'][:24]} ({row['count']:,})", loc="left", fontsize=10, parse_math=False)
+    figure.supxlabel("Probability of the class", fontsize=10)
+    figure.supylabel("Share that has it", fontsize=10)
+    return figure
+
+
 def _diagram(axes: Axes, scores: Json) -> None:
     bins = {name: np.array(values) for name, values in scores["reliability"].items()}
     accuracy, confidence, width = bins["accuracy"], bins["confidence"], bins["to"] - bins["from"]

@@ -1,18 +1,22 @@
 """What all figures share."""
 
 import io
+import warnings
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY, INK = "#2a6fb0", "#d9772b", "#8a929b", "#1d232a"
 PALETTE = (GREY, BLUE, ORANGE, "#3c9a5f", "#9059b0", "#c43c4e", "#1fa3a8", INK)
+_METHODS = ("sgd", "swa", "ensemble_probs", "ensemble_logits", "swag", "distilled", "mc_dropout", "deep_ensemble")
 
 
 def encode(figure: Figure, kind: str) -> bytes:
     """`kind` is `png` or `svg`."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=130)
+    with warnings.catch_warnings(action="ignore"):  # a class name may have letters that the font lacks
+        figure.savefig(buffer, format=kind, dpi=130)
     return buffer.getvalue()
 
 
@@ -21,3 +25,21 @@ def tidy(axes: Axes) -> Axes:
     axes.grid(color="#e8ebee")
     axes.set_axisbelow(True)
     return axes
+
+
+def look_of(name: str) -> dict[str, Any]:
+    """A method has one colour and marker in every figure, and its calibration a line style."""
+    method, _, calibration = name.partition("+")
+    number, style = _METHODS.index(method), {"": ":", "confidence": "--"}.get(calibration, "-")
+    return {
+        "color": PALETTE[number],
+        "marker": "osv^DPX*"[number],
+        "markersize": 4,
+        "linestyle": style,
+        "linewidth": 1.3,
+    }
+
+
+def legend_beside(figure: Figure) -> Figure:
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), frameon=False, loc="outside right center", fontsize=9)
+    return figure

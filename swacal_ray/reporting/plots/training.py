@@ -13,7 +13,7 @@ _STAGES = {"trunk": ("trunk", INK), "sgd": ("SGD branch", ORANGE), "cycles": ("a
 def schedule(report: Json) -> Figure:
     figure = Figure(figsize=(9.6, 2.9), layout="constrained")
     axes, per_epoch = tidy(figure.subplots()), report["steps_per_epoch"]
-    for kind, stage in report["stages"].items():
+    for kind, stage in _shown(report).items():
         label, colour = _STAGES[kind]
         steps, rates = np.transpose(stage["rates"])
         axes.plot((steps + 1) / per_epoch, rates, color=colour, label=label)
@@ -28,11 +28,11 @@ def schedule(report: Json) -> Figure:
 
 def curves(report: Json) -> Figure:
     figure = Figure(figsize=(9.6, 3.3), layout="constrained")
-    stages = report["stages"]
+    stages, trunk = _shown(report), report["stages"]["trunk"]["history"]
     for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for kind, stage in stages.items():
             label, colour = _STAGES[kind]
-            history = stage["history"] if kind == "trunk" else stages["trunk"]["history"][-1:] + stage["history"]
+            history = stage["history"] if kind == "trunk" else trunk[-1:] + stage["history"]
             epochs = [record["epoch"] for record in history]
             axes.plot(epochs, [record[f"val_{measure}"] for record in history], ".-", color=colour, label=label)
             axes.plot(epochs, [record[f"train_{measure}"] for record in history], ":", color=colour)
@@ -41,3 +41,8 @@ def curves(report: Json) -> Figure:
     figure.axes[0].legend(frameon=False)
     figure.axes[1].yaxis.set_major_formatter(PercentFormatter(1))
     return figure
+
+
+def _shown(report: Json) -> Json:
+    """A checkpoint's trunk and baseline take no step, and a student's steps are on no common clock."""
+    return {kind: stage for kind, stage in report["stages"].items() if kind in _STAGES and stage["rates"]}

@@ -1,0 +1,29 @@
+"""A sample of the test split under every corruption, made as it is read."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swacal_ray.data.corruptions import VARIANTS, corrupt
+from swacal_ray.data.dataset import Split
+from swacal_ray.training.examples import Examples, Phases, Rows
+
+
+class Corrupted:
+    """All of the sample in the first variant, then all in the second, and so on. Every method gets the same pixels."""
+
+    def __init__(self, test: Examples, split: Split, most: int, seed: int) -> None:
+        sample = np.sort(np.random.default_rng(seed).permutation(len(split))[:most])
+        self._test, self._count, self._sources = test, len(sample), np.tile(sample, len(VARIANTS))
+        ids = [split.ids[row] for row in self._sources]
+        self.split = Split(ids, split.labels[self._sources], split.units[self._sources], split.spans[self._sources], {})
+        self.labels = test.labels[torch.from_numpy(self._sources)]
+
+    def read(self, rows: Rows, size: int, phases: Phases = None) -> Iterator[Tensor]:
+        for start, clean in zip(range(0, len(rows), size), self._test.read(self._sources[rows], size), strict=True):
+            variants, pixels = rows[start : start + size] // self._count, clean.cpu().numpy()
+            generator = np.random.default_rng(rows[start])  # batches are the same at any number of workers
+            parts = [corrupt(pixels[variants == v], VARIANTS[v], generator) for v in np.unique(variants)]
+            yield torch.from_numpy(np.concatenate(parts)).to(clean.device)

@@ -1,0 +1,85 @@
+"""What a reader should know besides the verdict: the decisions, what was left out, and what held training back."""
+
+from swacal_ray.errors import some
+from swacal_ray.store.folder import Json
+
+_MUCH_WAITING = 0.1
+
+
+def notes_on(report: Json) -> list[str]:
+    methods, notes = report["methods"], []
+    if "sgd" in methods and "mc_dropout" not in methods:
+        notes.append("mc_dropout is left out: the network has no dropout layer to sample, so it would only repeat sgd.")
+    if swag := methods.get("swag"):
+        notes.append(
+            f"swag has {swag['forward_passes']} samples; its covariance is a diagonal plus rank {swag['rank']}."
+        )
+    if student := methods.get("distilled"):
+        notes.append(
+            f"distilled was taught by {student['teacher']} for {report['stages']['distilled']['steps']:,} steps, with "
+            f"{student['teacher_passes']:,} forward passes of the teacher's members."
+        )
+    if (kind := report["settings"]["confidence.kind"]) in ("joint", "head"):
+        last = report["stages"]["cycles"]["history"][-1]
+        seen, real = 1 - last["train_accuracy"], 1 - last["val_accuracy"]
+        if seen < real / 2:
+            notes.append(
+                f"The {kind} network had few errors to learn from: {seen:.1%} of the training examples, against "
+                f"{real:.1%} of the validation split. confidence.kind=separate learns from held-out examples."
+            )
+    return notes
+
+
+def describe_speed(speed: Json | None) -> list[str]:
+    if not speed:
+        return []
+    rate, waiting = speed["samples_per_second"], speed["waiting"]
+    line = f"Training ran at {rate:,.0f} samples a second, and waited for data {waiting:.0%} of the time."
+    if waiting > _MUCH_WAITING and speed["streamed"]:
+        line += (
+            " To feed it faster, give the cluster more CPUs, lower data.size or data.frames, or put data.cache nearer."
+        )
+    elif waiting > _MUCH_WAITING:
+        line += " The data was in memory, so a larger train.batch_size would help most."
+    return [line]
+
+
+def describe_decisions(decisions: Json) -> list[str]:
+    lines = []
+    if rule := decisions.get("answer"):
+        lines.append(
+            f"Answer at a confidence of {rule['threshold']:.6g} or more: with 95% confidence, errors then stay under "
+            f"{100 * rule['max_error']:g}%. That answers {rule['answered']:.1%} of calib"
+        )
+        if (test := rule.get("test")) and test["error"] is not None:
+            lines[-1] += f", and {test['answered']:.1%} of the test split, where {test['error']:.1%} are wrong"
+    if rule := decisions.get("set"):
+        lines.append(_describe_sets(rule))
+    if rule := decisions.get("flag"):
+        lines.append(
+            f"Flag {rule['class']} at a probability of {rule['threshold']:.6g} or more: with 95% confidence, that "
+            f"finds at least {100 * rule['sensitivity']:g}% of them"
+        )
+        if (test := rule.get("test")) and None not in (test["sensitivity"], test["specificity"]):
+            lines[-1] += (
+                f"; on the test split {test['sensitivity']:.1%} of {test['positives']:,}, "
+                f"and it flags {1 - test['specificity']:.1%} of the others"
+            )
+    if any(rule["grouped"] for rule in decisions.values()):
+        lines.append("The guarantee counts each group once: it is for one example from a new group")
+    return [f"{line}." for line in lines]
+
+
+def _describe_sets(rule: Json) -> str:
+    promise, by_class = f"the truth at least {100 * rule['coverage']:g}% of the time", "always" in rule
+    if by_class:
+        line = f"Sets hold {promise}, for each class"
+        line += (
+            f" ({some(rule['always'])} had too few examples in calib, and is in every set)" if rule["always"] else ""
+        )
+    else:
+        line = f"Sets of the top class and all with a probability of {rule['threshold']:.6g} or more hold {promise}"
+    if test := rule.get("test"):
+        worst = f" ({test['least_coverage']:.1%} for the worst class)"
+        line += f"; on the test split {test['coverage']:.1%}{worst}, with {test['size']:.2f} classes on average"
+    return line

@@ -23,9 +23,14 @@ test-cluster: setup
 	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m cluster
 
 bench: setup
-	$(BIN)/python benchmarks/video.py
-	$(BIN)/python benchmarks/score.py
-	$(if $(CIFAR10),$(BIN)/python benchmarks/sweep.py "$(CIFAR10)" "$$(mktemp -d)")
+	$(BIN)/python -m benchmarks.loop
+	$(BIN)/python -m benchmarks.startup
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.video
+	$(BIN)/python -m benchmarks.score
+	$(if $(S3),$(BIN)/python -m benchmarks.storage "$(S3)")
+	$(if $(CIFAR10),$(BIN)/python -m benchmarks.rate "$(CIFAR10)")
+	$(if $(CIFAR10),$(BIN)/python -m benchmarks.sweep "$(CIFAR10)" "$$(mktemp -d)")
 
 lint: setup
 	$(BIN)/ruff check .

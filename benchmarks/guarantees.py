@@ -1,4 +1,4 @@
-"""Do the guarantees hold on real predictions? `python benchmarks/guarantees.py FILE...`, as for `swacal score`.
+"""Do the guarantees hold on real predictions? `python -m benchmarks.guarantees FILE...`, as for `swacal score`.
 
 Each file stands for the population, from which `val` and `calib` are drawn 200 times.
 """

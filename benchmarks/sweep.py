@@ -1,4 +1,4 @@
-"""One sweep over four cycle lengths against four separate runs: `python benchmarks/sweep.py CIFAR10 STORAGE`.
+"""One sweep over four cycle lengths against four separate runs: `python -m benchmarks.sweep CIFAR10 STORAGE`.
 
 The data is packed beforehand. Each command has its own empty storage, so that none finds a trunk to reuse.
 """

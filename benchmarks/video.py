@@ -3,21 +3,20 @@
 The clips are made here in Jester's layout and size, by panning over the two photographs that scikit-learn ships.
 """
 
-import statistics
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
+from benchmarks.measuring import memory, side_by_side
 from swacal_ray.cluster.stream import RayStream
 from swacal_ray.commands.driver import Driver
 from swacal_ray.config.load import load_settings
@@ -101,24 +100,13 @@ def compare_rates(root: Path) -> None:
     start = time.perf_counter()
     with packed(root) as dataset:
         print(f"Starting Ray and packing {CLIPS:,} clips, once: {time.perf_counter() - start:.0f} s")
-        rounds = [(rate(loader), rate(streamed(dataset))) for _ in range(3)]
-    for name, rates in zip(("DataLoader", "swacal"), zip(*rounds, strict=True), strict=True):
-        print(f"{name}: {statistics.median(rates):.0f} clips a second ({min(rates):.0f} to {max(rates):.0f})")
-    print(f"Ratio: {statistics.median(ours / theirs for theirs, ours in rounds):.2f}")
+        side_by_side({"swacal": lambda: rate(streamed(dataset)), "DataLoader": lambda: rate(loader)}, "clips a second")
 
 
 def peak_memory(root: Path) -> float:
     """In GB, over this process and all of Ray, while a consumer slower than the decoders reads one epoch."""
-
-    def used() -> int:
-        total = 0
-        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-            with suppress(psutil.Error):
-                total += process.memory_full_info().pss
-        return total
-
     with packed(root) as dataset:
-        return max(used() for _ in streamed(dataset)) / 1e9
+        return max(memory() for _ in streamed(dataset))
 
 
 def main() -> None:

@@ -6,6 +6,8 @@ import json
 import re
 import shlex
 import shutil
+from collections import defaultdict
+from contextlib import nullcontext
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -22,6 +24,8 @@ import swacal_ray
 from support import CLASSES, PROJECT, make_images, plan_here, predictions, run_here, tiny
 from swacal_ray.data.dataset import prepare
 from swacal_ray.errors import InputError
+from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.pipeline import own_model
 from swacal_ray.pipeline.events import Notice, Stepped
 from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.models import build
@@ -30,6 +34,10 @@ from swacal_ray.training.small_cnn import small_cnn
 
 ARCHITECTURE = Architecture("small_cnn", 3, 8)
 WEIGHTS = small_cnn(3, 0).state_dict()
+
+
+class AttributeDict(dict):
+    pass
 
 
 def under(prefix, weights=WEIGHTS):
@@ -58,6 +66,8 @@ def loaded(tmp_path, content, architecture=ARCHITECTURE, name="model.pt"):
                 "callbacks": {"ModelCheckpoint": {"best_model_score": torch.tensor(0.5)}},
             },
         ),
+        ("history.pt", {"model": WEIGHTS, "losses": defaultdict(list, val=[1.0]), "hparams": AttributeDict(lr=1)}),
+        ("averaged.pt", under("module.") | {"n_averaged": torch.tensor(3)}),
         ("head.pt", {key.replace("7.", "7.1."): value for key, value in WEIGHTS.items()}),
     ],
 )
@@ -71,6 +81,7 @@ def test_weights_go_in_however_they_were_saved(tmp_path, name, content):
         (under("model.") | under("ema."), r"several networks, under ema\., model\."),
         (small_cnn(5, 0).state_dict(), "has 5 outputs, and the data 3 classes"),
         (WEIGHTS | {"8.weight": torch.ones(3, 3)}, "unexpected: 8.weight"),
+        (WEIGHTS | {"7.bias": torch.full((3,), torch.nan)}, "holds NaN, in 7.bias"),
         (small_cnn(3, 0), r"model.state_dict\(\)"),
     ],
 )
@@ -153,6 +164,21 @@ def test_another_class_order_is_noticed_and_named(own, tmp_path, updates):
         run_here(settings)
     assert updates == []
     assert run_here(own(words=["data.classes=zebra,bee,cat"]))[1]["methods"]["sgd"]["test"]["accuracy"] > 0.6
+
+
+@pytest.mark.parametrize(("answers", "is_refused"), [([1, 0, 2], True), ([0, 1, 2], False), ([2, 2, 2], False)])
+def test_two_rare_classes_that_are_swapped_are_noticed_too(own, monkeypatch, answers, is_refused):
+    plan, labels = plan_here(own("val")), np.repeat([0, 1, 2], [10, 10, 230])
+    val = Predictions([], labels, np.log(np.eye(3)[answers][labels] * 0.7 + 0.1), np.arange(250))
+    monkeypatch.setattr(own_model, "uncalibrated", lambda *_: val)
+    with pytest.raises(InputError, match="classes=bee,ant,cat") if is_refused else nullcontext():
+        own_model.check_checkpoint(plan, plan.baseline, lambda event: None)
+
+
+def test_a_mistyped_label_is_not_taken_for_an_unknown_class(own, tmp_path):
+    make_images(tmp_path / "data/val", classes=["beee"], count=2)
+    with pytest.raises(InputError, match=r"label 'beee', and data\.classes only 'bee'"):
+        prepare(own("val", words=["data.classes=ant,bee,cat"]))
 
 
 def clinic(folder):

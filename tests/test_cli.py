@@ -22,8 +22,13 @@ def test_bad_input_exits_with_2_before_ray_starts(commands, words, message):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("cli", "torch ray mlflow numpy"), ("cluster.stream", "torch"), ("commands.train", "torch ray mlflow matplotlib")],
+    [
+        ("swacal_ray.cli", "torch ray mlflow numpy"),
+        ("swacal_ray.cluster.stream", "torch"),
+        ("swacal_ray.commands.train", "torch ray mlflow matplotlib"),
+        ("benchmarks.loop", "ray mlflow pyarrow pydantic safetensors scipy timm"),  # for a machine with only PyTorch
+    ],
 )
 def test_slow_libraries_are_not_imported_before_they_are_needed(commands, module, unwanted):
-    loaded = commands.run(sys.executable, "-c", f"import sys, swacal_ray.{module}; print(*sys.modules)").split()
+    loaded = commands.run(sys.executable, "-c", f"import sys, {module}; print(*sys.modules)").split()
     assert set(unwanted.split()) & set(loaded) == set()

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 import swacal_ray
 from runs import files, killed_at
 from support import assert_same_predictions, plan_here, predictions, results, run_here, tiny
+from swacal_ray.commands.compare import pool
 from swacal_ray.methods import swag
 from swacal_ray.pipeline.events import Status, Stepped
 from swacal_ray.pipeline.stage import in_waves
@@ -90,6 +91,7 @@ class TestWholeRuns:
             "deep_ensemble",
             "deep_ensemble+temperature",
         ]
+        assert pool([plan.run.root.url])[0]["methods"]["swa+temperature"]["nll"] == spread
         print_report(report, {})
         assert "Over 3 seeds" in capsys.readouterr().out
 

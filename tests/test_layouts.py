@@ -111,10 +111,10 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_parquet_with_numbers_splits_groups_and_absolute_paths(tmp_path):
     root = tree(tmp_path / "files", "1.png 2.png 3.png")
     columns = {"path": ["1.png", "2.png", f"{root}/3.png"], "label": [0, 1, 1], "split": ["train", "train", "valid"]}
-    pq.write_table(pa.table(columns | {"group": [5, None, 6], "extra": [[1], [2], [3]]}), tmp_path / "t.parquet")
+    pq.write_table(pa.table(columns | {"group": [5, 5, 6], "extra": [[1], [2], [3]]}), tmp_path / "t.parquet")
     manifest = read_labels(str(tmp_path / "t.parquet"), Data(), root)
     assert rows(manifest) == [("1.png", "0", "train"), ("2.png", "1", "train"), ("3.png", "1", "val")]
-    assert [example.group for example in manifest.examples] == ["5", "", "6"]
+    assert [example.group for example in manifest.examples] == ["5", "5", "6"]
 
 
 @pytest.mark.parametrize(
@@ -189,3 +189,9 @@ def test_a_column_of_patients_keeps_them_in_one_split_unless_that_is_waived(tmp_
 def test_columns_that_are_not_there_are_named(tmp_path, words, message):
     with pytest.raises(InputError, match=message):
         labelled(tmp_path, "file,class\nx/1.png,a\nx/2.png,b", *words)
+
+
+def test_merged_cells_in_the_group_column_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"no group in line 3\. Give every row"):
+        labelled(tmp_path, "path,label,patient\nx/1.png,a,7\nx/2.png,a,\nx/3.png,b,8")
+    assert len(labelled(tmp_path, "path,label,patient\nx/1.png,a,\nx/3.png,b,").examples) == 2

@@ -57,3 +57,15 @@ def test_time_left_follows_from_the_rate_so_far(finished, capsys, monkeypatch):
         for clock[0], step in [(0, 0), (100, 5), (130, 20)]:
             display(Stepped(plan.trunk.key, step))
     assert capsys.readouterr().err.splitlines()[-1] == "Trunk: 40% · 0:01:00 left"  # 30 steps at 2 s
+
+
+@pytest.mark.parametrize(
+    ("waiting", "streamed", "advice"),
+    [(0.02, True, "time.\n"), (0.4, True, "data.cache"), (0.4, False, "train.batch_size")],
+)
+def test_a_run_that_waited_for_data_names_what_to_change(report, capsys, waiting, streamed, advice):
+    assert 0 < report["speed"]["waiting"] < 1 < report["speed"]["samples_per_second"]
+    print_report(report | {"speed": {"samples_per_second": 1234.5, "waiting": waiting, "streamed": streamed}}, {})
+    assert re.search(
+        f"1,234 samples a second, and waited for data {waiting:.0%} of the .*{advice}", capsys.readouterr().out
+    )

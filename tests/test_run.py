@@ -19,7 +19,7 @@ from swacal_ray.pipeline.events import Notice, Status
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.training.augment import Augmentation
 from swacal_ray.training.batches import Batches
-from swacal_ray.training.classifier import Architecture
+from swacal_ray.training.classifier import Architecture, Classifier
 from swacal_ray.training.examples import InMemory
 from swacal_ray.training.models import build
 from swacal_ray.training.world import World
@@ -209,3 +209,15 @@ def test_a_loss_that_turns_nan_stops_the_run(images, tmp_path, setting):
     with pytest.raises(DivergedError, match=f"NaN.*Lower {setting}"):
         run_here(tiny(images, tmp_path, f"{setting}=1e30"))
     assert list(tmp_path.glob("*/report.json")) == []
+
+
+def test_each_member_sees_each_split_once_and_dropout_samples_only_the_head(finished, images, tmp_path, monkeypatch):
+    unevaluated = shutil.ignore_patterns("evaluation.json")
+    shutil.copytree(finished[0].run.root.url, tmp_path / finished[0].run.name, ignore=unevaluated)
+    seen, forward = [], Classifier.forward
+    monkeypatch.setattr(Classifier, "forward", lambda self, pixels: seen.append(len(pixels)) or forward(self, pixels))
+    plan, report = run_here(tiny(images, tmp_path))
+    sizes = {name: len(split) for name, split in plan.dataset.splits.items()}
+    members = 1 + 1 + 4  # the baseline, the average and the snapshots
+    assert sum(seen) == members * (sizes["val"] + sizes["calib"] + sizes["test"]) + sizes["train"]  # for BatchNorm
+    assert report["methods"]["mc_dropout"]["forward_passes"] == 5

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import assert_same_predictions, plan_here, run_here, tiny
+from support import assert_same_predictions, make_images, plan_here, run_here, tiny
 from swacal_ray.config.load import load_settings
 from swacal_ray.errors import DivergedError, InputError, SwacalError
 from swacal_ray.pipeline.initial import store_initial
@@ -133,3 +133,17 @@ def test_a_sampled_search_keeps_its_budget_and_its_points_across_a_resume(images
     assert points[:2] == [trial.point for trial in agenda.trials[:2]]
     assert len({point["peak_lr"] for point in points}) == 4
     assert all(0.001 <= point["peak_lr"] <= 0.1 for point in points)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_is_looked_at_before_its_tails_are_swept(finished, tmp_path):
+    for seed, split in enumerate(("train", "val"), start=1):
+        make_images(tmp_path / "data" / split, count=30, seed=seed)
+    words = f"model.checkpoint={finished[0].baseline.files.home}/final.safetensors", "sweep.cycle_epochs=0.5,1"
+    base = plan_here(settings := tiny(tmp_path / "data", tmp_path, *words))
+    agenda = Agenda(base, Grid(settings))
+    assert work_off(agenda, 1) == ["trunk"]
+    assert (agenda.start_next()[1].kind, agenda.start_next()) == ("sgd", None)
+    _, report, kinds = sweep_here(settings)
+    assert (kinds, report["cost"]["train_steps"]) == (["sgd", "cycles", "cycles"], 2 * 10)
+    assert {row["scaled"]["name"].partition("+")[2] for row in report["trials"]} <= {"temperature", "bias"}

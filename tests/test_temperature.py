@@ -85,3 +85,9 @@ def test_a_learned_confidence_is_used_only_if_it_beats_the_softmax_beyond_noise(
 
     assert chosen(honest) == "swa+temperature"
     assert chosen(expit(logit(honest) + np.where(val.correct, 0.3, -0.3))) == "swa+confidence"
+
+
+def test_saying_1_everywhere_does_not_win_where_validation_has_no_errors():
+    val = overconfident(200, 1)
+    flawless = replace(val, labels=val.log_probs.argmax(1), learned=np.full(200, 0.9999))
+    assert not any(candidate.beats_softmax for candidate in candidates("swa", "", 1, flawless))

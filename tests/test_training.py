@@ -12,7 +12,8 @@ from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.examples import InMemory
 from swacal_ray.training.inference import evaluating
 from swacal_ray.training.models import build
-from swacal_ray.training.state import Optimization, TrainState, needs_sync_batchnorm
+from swacal_ray.training.pace import Pace
+from swacal_ray.training.state import Optimization, TrainState, needs_sync_batchnorm, repays_compiling
 from swacal_ray.training.world import World
 
 PIXELS = torch.randint(256, (23, 8, 8, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -24,9 +25,9 @@ def steps(start, stop, size=5, rank=0, workers=1):
     return list(batches.between(start, stop))
 
 
-def fresh_state(dropout=0.0, precision="auto", seed=0):
+def fresh_state(dropout=0.0, precision="auto", seed=0, compile=False):
     torch.manual_seed(seed)
-    options = Optimization(batch_size=23, weight_decay=0.01, precision=precision)
+    options = Optimization(batch_size=23, weight_decay=0.01, precision=precision, compile=compile)
     return TrainState(build(Architecture("small_cnn", 3, 8, dropout)), options, World())
 
 
@@ -111,3 +112,41 @@ def test_evaluation_turns_tf32_off_and_puts_everything_back():
 )
 def test_batchnorm_is_pooled_on_gpus_with_small_shares(workers, device, pooled):
     assert needs_sync_batchnorm(64, World(0, workers, torch.device(device))) is pooled
+
+
+def test_the_pace_tells_waiting_for_data_from_working_on_it(monkeypatch):
+    clock, pace = [0], Pace()
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+
+    def slow_batches():
+        for wait in (100, 1, 2):  # the first also starts the decoders
+            clock[0] += wait
+            yield
+
+    for _ in pace.timing(slow_batches()):
+        clock[0] += 5
+    assert pace == Pace(steps=2, seconds=13, waiting=3)
+
+
+@pytest.mark.cluster
+def test_a_compiled_step_equals_a_plain_one_and_stores_the_same_keys():
+    plain, compiled = (fresh_state(compile=compile) for compile in (False, True))
+    for state in (plain, compiled):
+        for _ in range(2):
+            state.update(PIXELS, LABELS, lr=0.01)
+        assert state.settle()
+    torch.testing.assert_close(compiled.capture()[0], plain.capture()[0], atol=1e-3, rtol=1e-3)
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "steps", "expected"),
+    [
+        ("timm/resnet50", "cuda", 10_000, True),
+        ("timm/resnet50", "cuda", 500, False),
+        ("timm/resnet50", "cpu", 10**6, False),
+        ("my:net", "cuda", 10**6, False),
+    ],
+)
+def test_only_long_gpu_runs_are_compiled_unasked(name, device, steps, expected):
+    assert repays_compiling(Architecture(name, 3, 8), 64, steps, World(device=torch.device(device))) is expected

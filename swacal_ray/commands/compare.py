@@ -43,8 +43,11 @@ def pool(runs: Sequence[str]) -> list[Json]:
         report = folder.read_json(REPORT)
         settings = {"data": RunFolder(folder).config()["run"]["identity"]["data"]} | report["settings"]
         seed = settings.pop("seed")
-        if (twin := groups[json.dumps(settings)].setdefault(seed, report)) is not report:
-            raise InputError(f"{twin['name']} and {folder} have the same settings and seed. Leave one out.")
+        group = groups[json.dumps(settings)]
+        reach = settings["eval.seeds"] if "deep_ensemble" in report["methods"] else 1  # each run holds that many seeds
+        if twins := [other["name"] for first, other in group.items() if abs(first - seed) < reach]:
+            raise InputError(f"{twins[0]} and {folder} have the same settings and seed. Leave one out.")
+        group[seed] = report
     everyone = [json.loads(key) for key in groups]
     return [_group(settings, everyone, seeds) for settings, seeds in zip(everyone, groups.values(), strict=True)]
 
@@ -52,7 +55,7 @@ def pool(runs: Sequence[str]) -> list[Json]:
 def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Json:
     results = [r["methods"] | {"selected": r["methods"][r["selected"]]} for r in reports.values()]
     methods = {
-        name: {metric: spread([result[name]["test"][metric] for result in results]) for metric in _COLUMNS}
+        name: {metric: _over_seeds([result[name] for result in results], metric) for metric in _COLUMNS}
         for name in results[0]
         if all(name in result for result in results)
     }
@@ -64,6 +67,12 @@ def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Js
         "differs": {key: value for key, value in settings.items() if any(o.get(key) != value for o in everyone)},
         "methods": methods,
     }
+
+
+def _over_seeds(runs: list[Json], metric: str) -> Json:
+    """A lone run with a deep ensemble has a spread of its own."""
+    is_lone = len(runs) == 1 and "seeds" in runs[0]
+    return runs[0]["seeds"]["test"][metric] if is_lone else spread([run["test"][metric] for run in runs])
 
 
 def _cell(metric: str, figure: Json) -> str:

@@ -14,7 +14,9 @@ from swacal_ray.config.schema import Settings
 from swacal_ray.data.dataset import Dataset, prepare
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Pack
+from swacal_ray.data.packing import pack_here
 from swacal_ray.data.shift import prepare_shift
+from swacal_ray.errors import some
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.redact import redact_uri
@@ -75,15 +77,20 @@ class Driver(ExitStack):
         self.display(Status("Listing the data"))
         dataset = prepare(self.settings, self._write_shards)
         shift = prepare_shift(self.settings, dataset, self._write_shards)
-        for line in (f"Data: {dataset.describe()}", *dataset.notes, *(shift.notes if shift else ())):
+        order = [f"Classes, in order: {some(dataset.classes, 20)}"] if self.settings.model.checkpoint else []
+        for line in (f"Data: {dataset.describe()}", *order, *dataset.notes, *(shift.notes if shift else ())):
             self.display(Notice(line))
         return dataset, shift
 
     def _write_shards(self, manifest: Manifest, pack: Pack) -> None:
-        from swacal_ray.cluster.prepare import pack_examples
-
         check_writable(Folder.at(self.settings.cache), "data.cache")
-        pack_examples(self.session, manifest, pack, self.display)
+        if len(pack.missing_shards()) == 1 and not cluster_address(self.settings.cluster):
+            self.display(Status("Packing"))  # one task on this machine, so Ray Data would only add its start
+            pack_here(manifest, pack)
+        else:
+            from swacal_ray.cluster.prepare import pack_examples
+
+            pack_examples(self.session, manifest, pack, self.display)
 
     def plan(self) -> Plan:
         dataset, shift = self.datasets()

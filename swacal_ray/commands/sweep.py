@@ -21,8 +21,8 @@ from swacal_ray.sweep.search import Grid, Sampled, label
 def sweep(settings: Settings) -> None:
     if settings.eval.extra_methods:
         raise InputError(
-            "A sweep leaves eval.extra_methods out. Add them to its winner with `swacal train`, under the same name: "
-            "that trains nothing again."
+            "A sweep leaves eval.extra_methods out. Add them to its winner with `swacal train`, under the same name. "
+            "After a sweep of cycle settings alone, that trains nothing again."
         )
     minutes = settings.sweep.deadline_minutes
     deadline = minutes and time.monotonic() + 60 * minutes

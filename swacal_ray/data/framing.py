@@ -38,6 +38,10 @@ class Framing:
             values, white = np.asarray(image, dtype=np.float32), 1 if image.mode == "F" else 65535
             if np.isnan(values).any():
                 raise ValueError("some of its values are NaN")
+            if self.plain and not self.window:
+                raise ValueError(
+                    "it has over 8 bits; give data.window, such as 0,65535, or 0,255 to clip as Pillow does"
+                )
             if not self.window and not 0 <= values.min() <= values.max() <= white:
                 raise ValueError(f"its values run from {values.min():g} to {values.max():g}; give data.window=LOW,HIGH")
             return _windowed(values, *(self.window or (0, white)))

@@ -19,6 +19,8 @@ def read_labels(table: str, data: Data, root: Folder | None = None) -> Manifest:
     root = root or Folder.holding(table)[0]
     rows, extras, notes = _read(table, data)
     _check_filled(table, rows, "path", "label", "split")
+    if any(row.get("group") for _, row in rows):  # merged cells are saved as one value and then blanks
+        _check_filled(table, rows, "group", remedy="Give every row its group, or set data.group_column=none.")
     if odd := [f"{place} ({row['split']})" for place, row in rows if not _split(row)]:
         raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
     for column in ("label", "group"):
@@ -77,10 +79,10 @@ def _example_id(root: Folder, path: str) -> str:
     return path.removeprefix(root.url + "/")
 
 
-def _check_filled(table: str, rows: list[Row], *columns: str) -> None:
+def _check_filled(table: str, rows: list[Row], *columns: str, remedy: str = "Fill it in, or remove the row.") -> None:
     for column in columns:
         if blank := [place for place, row in rows if row.get(column) == ""]:
-            raise InputError(f"{table} has no {column} in {some(blank)}. Fill it in, or remove the row.")
+            raise InputError(f"{table} has no {column} in {some(blank)}. {remedy}")
 
 
 def _check_spelling(table: str, rows: list[Row], column: str) -> None:

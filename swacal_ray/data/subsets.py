@@ -9,7 +9,7 @@ from dataclasses import replace
 from swacal_ray.config.schema import Settings
 from swacal_ray.data.manifest import OPEN, Example, Manifest
 from swacal_ray.data.splits import lot
-from swacal_ray.errors import InputError
+from swacal_ray.errors import InputError, some
 
 
 def choose(manifest: Manifest, settings: Settings) -> Manifest:
@@ -32,7 +32,8 @@ def choose(manifest: Manifest, settings: Settings) -> Manifest:
         chosen += [train[row] for row in thin(train, data.train_size, data.split_seed)]
     notes = manifest.notes
     if outside:
-        notes = [*notes, f"{len(set(manifest.classes) - closed)} other classes are kept apart as the open set."]
+        counts = [f"{name} ({count:,})" for name, count in sorted(Counter(e.label for e in outside).items())]
+        notes = [*notes, f"{len(counts)} other classes are kept apart as the open set: {some(counts)}."]
     return replace(manifest, examples=sorted(chosen + inside), classes=classes, notes=notes)
 
 
@@ -58,4 +59,10 @@ def _closed_classes(classes: list[str], settings: Settings) -> list[str]:
         if name not in classes:
             nearest = difflib.get_close_matches(name, classes, n=1, cutoff=0)[0]
             raise InputError(f"data.classes names {name!r}, which the data does not have. Did you mean {nearest!r}?")
+    for name in sorted(set(classes) - set(named)) if settings.model.checkpoint else []:
+        if alike := difflib.get_close_matches(name, named, n=1, cutoff=0.75):
+            raise InputError(
+                f"The data has the label {name!r}, and data.classes only {alike[0]!r}. Spell them alike if they are "
+                "the same, or clearly apart if they are not."
+            )
     return named or sorted(sorted(classes, key=lambda name: lot(data.split_seed, name))[: data.class_count])

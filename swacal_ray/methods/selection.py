@@ -10,8 +10,12 @@ from swacal_ray.methods.calibration import Calibration, fit_bias, fit_platt
 from swacal_ray.methods.temperature import fit_temperature
 from swacal_ray.metrics.intervals import mean_interval
 from swacal_ray.metrics.predictions import Floats, Ints, Predictions
+from swacal_ray.metrics.ranking import Ranking
 
 FOLDS = 5
+_LEAST_ERRORS = 20
+MOST_TEACHERS = 10
+"""A student's teachers all run on every step, so of a larger ensemble this many are taken, evenly spaced."""
 REFERENCE = "sgd+temperature"
 """The rival to beat: it costs one forward pass, and no training beyond the usual."""
 
@@ -45,9 +49,8 @@ def candidates(method: str, branch: str, passes: int, val: Predictions, with_bia
     if val.learned is not None:
         scaled = found[1]
         learned = replace(scaled.calibration, platt=fit_platt(val.learned, val.correct))
-        gap = learned.apply(val).confidence_loss - scaled.calibration.apply(val).confidence_loss
-        interval = mean_interval(gap, val.units)
-        found.append(replace(scaled, calibration=learned, beats_softmax=bool(interval and interval[1] < 0)))
+        wins = _beats(learned.apply(val), scaled.calibration.apply(val))
+        found.append(replace(scaled, calibration=learned, beats_softmax=wins))
     return found
 
 
@@ -66,7 +69,7 @@ def cross_validated_nll(val: Predictions, fit: Callable[[Floats, Ints], Calibrat
 
 
 def with_learned_confidence(chosen: Candidate, among: Sequence[Candidate]) -> Candidate:
-    """`chosen`, or its answers with a confidence network that has earned its place. NLL is the same for both."""
+    """`chosen`, or its answers with a confidence network that has earned its place. NLL is blind to that."""
     twins = [c for c in among if (c.branch, c.method) == (chosen.branch, chosen.method) and c.beats_softmax]
     return twins[0] if twins and not chosen.calibration.bias else chosen
 
@@ -79,6 +82,15 @@ def select(among: Sequence[Candidate], max_forward_passes: int) -> Candidate:
 def merit(forward_passes: int, cv_nll: float, max_forward_passes: int) -> tuple[bool, float]:
     """Sorts the best first."""
     return forward_passes > max_forward_passes, cv_nll
+
+
+def _beats(learned: Predictions, softmax: Predictions) -> bool:
+    """Where there are hardly any errors, saying 1 everywhere would win, so a verdict needs some."""
+    if len(np.unique(learned.units[~learned.correct])) < _LEAST_ERRORS:
+        return False
+    ours, theirs = (Ranking.of(one.confidence, one.correct).auroc or 0 for one in (learned, softmax))
+    interval = mean_interval(learned.confidence_loss - softmax.confidence_loss, learned.units)
+    return ours >= theirs and interval is not None and interval[1] < 0
 
 
 def _fit_temperature(log_probs: Floats, labels: Ints) -> Calibration:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from swacal_ray.data.corruptions import CORRUPTED
 from swacal_ray.data.manifest import OPEN
 from swacal_ray.data.shift import SHIFT
-from swacal_ray.methods.selection import REFERENCE, Candidate
+from swacal_ray.methods.selection import MOST_TEACHERS, REFERENCE, Candidate
 from swacal_ray.metrics.intervals import spread
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.metrics.scores import nll_difference, score
@@ -15,7 +15,7 @@ from swacal_ray.pipeline.stage import Stage
 from swacal_ray.pipeline.stored import branch_of, candidates_of, predictions_of, recipe_of
 from swacal_ray.store.folder import Json
 
-_OVER_SEEDS = ("accuracy", "confidence", "nll", "brier", "ece", "aurc", "auroc", "fpr_at_95")
+_OVER_SEEDS = ("accuracy", "confidence", "nll", "brier", "ece", "rmsce", "mce", "aurc", "auroc", "fpr_at_95")
 
 
 def held_out_predictions(plan: Plan, candidate: Candidate) -> dict[str, Predictions]:
@@ -83,5 +83,5 @@ def _cost(branch: Stage, recipe: Json) -> Json:
     if "teacher" in facts:
         teacher = next(c for c in candidates_of(*branch.parents) if c.name == facts["teacher"])
         needed = {branch} | branch.parents[0].lineage | branch_of(branch.parents, teacher).lineage
-        facts["teacher_passes"] = teacher.forward_passes * branch.steps
+        facts["teacher_passes"] = min(teacher.forward_passes, MOST_TEACHERS) * branch.steps
     return {"train_steps": sum(stage.steps for stage in needed)} | facts

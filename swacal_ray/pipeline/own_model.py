@@ -5,6 +5,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import bdtr
 
 from swacal_ray.errors import InputError
+from swacal_ray.metrics.intervals import accuracy_interval
+from swacal_ray.metrics.scores import shared
 from swacal_ray.pipeline.events import Emit, Notice
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.stage import Stage
@@ -15,22 +17,24 @@ _CHANCE = 0.01
 
 def check_checkpoint(plan: Plan, baseline: Stage, emit: Emit) -> None:
     val, classes = uncalibrated(baseline, "sgd", "val"), plan.dataset.classes
-    answers = val.log_probs.argmax(axis=1)
+    answers, (low, high) = val.log_probs.argmax(axis=1), accuracy_interval(val.correct, shared(val.units))
     emit(
         Notice(
-            f"The checkpoint's validation accuracy is {val.correct.mean():.2%}, on {len(answers):,} examples. If you "
-            "measured another, check data.size, data.resize, data.fit, data.mean, data.std and data.classes."
+            f"The checkpoint's validation accuracy is {val.correct.mean():.2%} (95% interval {low:.1%} to {high:.1%}), "
+            f"on the {len(answers):,} examples that are left after any cuts. If you know it to be far from that, check "
+            "data.size, data.resize, data.fit, data.mean, data.std and data.classes."
         )
     )
     if plan.settings.data.classes:
         return
     confusion = np.zeros((len(classes), len(classes)), np.int64)
     np.add.at(confusion, (answers, val.labels), 1)
-    # Rates within each class, so that a model which always gives the commonest answer is not taken for a wrong order.
-    order = linear_sum_assignment(confusion / confusion.sum(axis=0).clip(min=1), maximize=True)[1]
-    reordered = order[answers] == val.labels
+    # Within each class, so that rare ones count, and always giving the commonest answer is not taken for a wrong order.
+    rates = confusion / confusion.sum(axis=0).clip(min=1)
+    order = linear_sum_assignment(rates, maximize=True)[1]
+    reordered, moved = order[answers] == val.labels, np.flatnonzero(order != np.arange(len(order)))
     gained, lost = int((reordered & ~val.correct).sum()), int((val.correct & ~reordered).sum())
-    if reordered.mean() > max(0.5, val.correct.mean() + 0.1) and bdtr(lost, gained + lost, 0.5) < _CHANCE:
+    if bdtr(lost, gained + lost, 0.5) < _CHANCE and rates[moved, order[moved]].mean() > 0.5:
         raise InputError(
             f"The checkpoint's outputs seem to be in another order than the sorted class names: it would be right "
             f"{reordered.mean():.1%} of the time with data.classes={','.join(classes[label] for label in order)}. "

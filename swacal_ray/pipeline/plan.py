@@ -109,7 +109,8 @@ class Plan:
             )
         # Keyed by the schedule, so that settings which come to the same one share a branch.
         key = f"{shape}-{schedule.count}x-{fingerprint(self.trunk.key, astuple(schedule))}"
-        return self._branch("cycles", key, schedule, self.trunk)
+        checked = [self.baseline] if settings.model.checkpoint and self.baseline else []  # by its evaluation
+        return self._branch("cycles", key, schedule, self.trunk, *checked)
 
     @cached_property
     def branches(self) -> list[Stage]:

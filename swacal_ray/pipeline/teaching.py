@@ -2,9 +2,11 @@
 
 from functools import partial
 
+import numpy as np
+
 from swacal_ray.methods.calibrated import Calibrated
 from swacal_ray.methods.distillation import Lessons
-from swacal_ray.methods.selection import Candidate
+from swacal_ray.methods.selection import MOST_TEACHERS, Candidate
 from swacal_ray.pipeline.events import Emit, Notice
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.stage import Stage
@@ -25,8 +27,10 @@ def lessons(plan: Plan, student: Stage, architecture: Architecture, batches: Bat
     world, settings = batches.world, plan.settings
     chosen = world.on_first(lambda: best_teacher(student))
     recipe = world.on_first(lambda: recipe_of(student.parents, chosen))
-    emit(Notice(f"The teacher is {chosen.name}, with {chosen.forward_passes} members."))
-    members = (world.on_first(partial(read_tensors, plan.run.root, file))[0] for file in recipe["members"])
+    places = np.linspace(chosen.forward_passes - 1, 0, min(chosen.forward_passes, MOST_TEACHERS)).round().astype(int)
+    files = [recipe["members"][place] for place in sorted(places)]
+    emit(Notice(f"The teacher is {chosen.name}, with {len(files)} members."))
+    members = (world.on_first(partial(read_tensors, plan.run.root, file))[0] for file in files)
     teacher = Calibrated(recipe, architecture, members).to(world.device)
     autocast = autocast_type(settings.train.precision, world)
     return Lessons(**vars(batches), teacher=teacher, mixup=settings.distill.mixup, autocast=autocast)

@@ -63,10 +63,9 @@ class Agenda:
         """Every stage that is still to be finished, once, in the order of the trials that need it."""
         stages: dict[str, tuple[Trial, Stage]] = {}
         for trial in self.trials:
-            if trial.plan and trial.plan.trunk.key not in self.errors:
-                for stage in trial.plan.stages:
-                    if stage.key not in self._done and stage.key not in self.errors:
-                        stages.setdefault(stage.key, (trial, stage))
+            for stage in trial.plan.stages if trial.plan else ():
+                if stage.key not in self._done and not self._error_of(stage):
+                    stages.setdefault(stage.key, (trial, stage))
         return list(stages.values())
 
     def is_done(self, stage: Stage) -> bool:
@@ -76,8 +75,7 @@ class Agenda:
         """A stage that can start now, if there is one. It counts as running until `end` is called."""
         self._refill()
         for trial, stage in self.waiting():
-            assert trial.plan is not None
-            if stage.key not in self._running and (stage.kind == "trunk" or self.is_done(trial.plan.trunk)):
+            if stage.key not in self._running and all(map(self.is_done, stage.parents)):
                 self._running[stage.key] = stage
                 return trial, stage
         return None
@@ -92,6 +90,10 @@ class Agenda:
         else:
             self._done.add(key)
         self._close_trials()
+
+    def _error_of(self, stage: Stage) -> str | None:
+        """Its own, or that of a stage which it needs."""
+        return next(filter(None, (self.errors.get(one.key) for one in (*stage.parents, stage))), None)
 
     def _refill(self) -> None:
         while self.unasked and (not self._search.learns or sum(trial.is_open for trial in self.trials) < self.width):
@@ -120,7 +122,7 @@ class Agenda:
     def _close_trials(self) -> None:
         for number, trial in enumerate(self.trials):
             if trial.is_open and (plan := trial.plan):
-                trial.error = self.errors.get(plan.trunk.key) or self.errors.get(plan.cycles.key)
+                trial.error = self._error_of(plan.cycles)
                 if not trial.error and self.is_done(plan.cycles):
                     methods = plan.settings.sweep.methods
                     trial.candidates = [c for c in candidates_of(plan.cycles) if c.method in methods]

@@ -76,5 +76,7 @@ def _check_fit(
     if head and keep_head:
         raise InputError(
             f"{origin} has {len(source[min(head)])} outputs, and the data {architecture.classes} classes. "
-            "Name the checkpoint's classes in their order, as in data.classes=healthy,sick."
+            "Look for a mistyped label, or name the checkpoint's classes in their order as data.classes."
         )
+    if broken := [key for key, value in source.items() if value.isnan().any()]:
+        raise InputError(f"{origin} holds NaN, in {some(broken, 3)}. Its training has diverged; give earlier weights.")

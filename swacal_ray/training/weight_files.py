@@ -2,7 +2,9 @@
 
 import io
 import re
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -24,7 +26,8 @@ def read_weights(file: str) -> dict[str, Tensor]:
         content = None
     if not (weights := dict(_tensors(content, ""))):
         raise InputError(
-            f"{file} is not a file of weights. Give a .safetensors file, or one from torch.save(model.state_dict(), …)."
+            f"{file} is not a file of weights, or holds objects that cannot be read without running code. Give a "
+            ".safetensors file, or one from torch.save(model.state_dict(), …)."
         )
     return weights
 
@@ -41,6 +44,8 @@ def fitted_to(network: Mapping[str, Tensor], weights: Mapping[str, Tensor], file
     if len(best) > 1:
         raise InputError(f"{file} holds several networks, under {some(best)}. Save the state dict of one by itself.")
     weights = {key.removeprefix(best[0]): value for key, value in weights.items() if key.startswith(best[0])}
+
+    weights.pop("n_averaged", None)  # the counter of PyTorch's `AveragedModel`
 
     fitted = {}
     for key, value in weights.items():
@@ -74,8 +79,14 @@ def _unpickled(data: bytes) -> object:
         def __setstate__(self, state: object) -> None:
             pass
 
+    class Entries:  # the safe unpickler fills only a plain dict, and not such as Lightning's `AttributeDict`
+        def __new__(cls, *arguments: object) -> Any:
+            return OrderedDict()
+
     names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data)) if data.startswith(b"PK") else []
-    with torch.serialization.safe_globals([(Inert, name) for name in names]):
+    with torch.serialization.safe_globals(
+        [(Entries if re.search(r"\.\w+dict$", name, re.IGNORECASE) else Inert, name) for name in names]
+    ):
         return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
 
 

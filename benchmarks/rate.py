@@ -1,0 +1,57 @@
+"""The steady training rate of the whole product on CPUs: `python -m benchmarks.rate CIFAR10`.
+
+swacal's figure is the one in its own report, so it includes Ray, DDP, validation, snapshots and checkpoints.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from benchmarks.measuring import seconds, side_by_side
+from benchmarks.references import limit, plain_loop
+from swacal_ray.cluster.connect import KEEP_FREED_MEMORY
+from swacal_ray.training.classifier import Architecture
+from swacal_ray.training.state import Optimization
+
+ARCHITECTURE, BATCH, STEPS = Architecture("small_cnn", 10, 32, dropout=0.1), 128, 340
+
+
+def product(data: str, storage: str) -> float:
+    name, words = (
+        uuid.uuid4().hex,
+        [f"data.path={data}", f"storage={storage}", "train.epochs=4", "swa.cycle_epochs=0.5"],
+    )
+    seconds(sys.executable, "-m", "swacal_ray", "train", "cifar10", f"name={name}", *words)
+    return json.loads(Path(storage, name, "report.json").read_text())["speed"]["samples_per_second"]
+
+
+def in_new_process(measure: Callable[[], float], environment: dict[str, str]) -> float:
+    with mock.patch.dict(os.environ, environment), ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(measure).result()
+
+
+def main(data: str) -> None:
+    cpu = torch.device("cpu")
+    at_limit = partial(limit, ARCHITECTURE, Optimization(BATCH, weight_decay=5e-4), STEPS, cpu)
+    plain = partial(plain_loop, Path(data, "train"), ARCHITECTURE, BATCH, STEPS, cpu)
+    with tempfile.TemporaryDirectory() as storage:
+        rivals = {
+            "swacal train": partial(product, data, storage),
+            "limit": partial(in_new_process, at_limit, KEEP_FREED_MEMORY),  # it gets every tuning that swacal has
+            "plain loop": partial(in_new_process, plain, {}),
+        }
+        side_by_side(rivals, "samples a second")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

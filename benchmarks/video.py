@@ -100,6 +100,8 @@ def compare_rates(root: Path) -> None:
     start = time.perf_counter()
     with packed(root) as dataset:
         print(f"Starting Ray and packing {CLIPS:,} clips, once: {time.perf_counter() - start:.0f} s")
+        _, starts, ends = dataset.splits["train"].spans.T
+        print(f"A packed clip takes {np.mean(ends - starts) / 1000:.0f} kB")
         side_by_side({"swacal": lambda: rate(streamed(dataset)), "DataLoader": lambda: rate(loader)}, "clips a second")
 
 

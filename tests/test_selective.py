@@ -36,7 +36,7 @@ def test_the_worst_subset_is_near_1_only_for_a_calibrated_model():
     generator = np.random.default_rng(0)
     confidence = generator.uniform(0.5, 1, 50_000)
     chance = generator.random(len(confidence))
-    assert 0.002 < abs(selective_scores(confidence, chance < confidence)["ratio_in_subsets"] - 1) < 0.03
+    assert 0.97 < selective_scores(confidence, chance < confidence)["ratio_in_subsets"] < 0.998
     assert 0.77 < selective_scores(confidence, chance < 0.8 * confidence)["ratio_in_subsets"] < 0.8
 
 

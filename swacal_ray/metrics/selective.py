@@ -28,7 +28,7 @@ def selective_scores(confidence: Floats, correct: NDArray[np.bool_]) -> dict[str
     risks = np.interp(answers, np.r_[0, kept], np.r_[0, ranking.negatives]) / answers
     return {
         **{name: float(ranking.positives[at] / kept[at]) for name, at in above.items()},
-        "ratio_in_subsets": _worst_ratio(ranking),
+        "ratio_in_subsets": _least_ratio(ranking),
         "ratio": _quotient(correct.sum(), confidence.sum()),
         "weighted_score": _quotient(2 * confidence[correct].sum() - confidence.sum(), confidence.sum()),
         "aurc": float(risks.mean()),
@@ -40,15 +40,15 @@ def selective_scores(confidence: Floats, correct: NDArray[np.bool_]) -> dict[str
     }
 
 
-def _worst_ratio(ranking: Ranking) -> float | None:
-    """Accuracy over mean confidence in whichever of ten random subsets it is farthest from 1."""
+def _least_ratio(ranking: Ranking) -> float | None:
+    """Accuracy over mean confidence in the most overconfident of ten random subsets."""
     counts = np.r_[np.diff(ranking.positives, prepend=0), np.diff(ranking.negatives, prepend=0)]
     confidence = np.repeat(np.tile(ranking.thresholds, 2), counts)  # the right answers come first
     subset = np.random.default_rng(0).integers(_SUBSETS, size=len(confidence))
     right = np.bincount(subset[: ranking.positives[-1]], minlength=_SUBSETS)
     expected = np.bincount(subset, confidence, _SUBSETS)
     ratios = right[expected > 1e-100] / expected[expected > 1e-100]
-    return float(ratios[np.abs(ratios - 1).argmax()]) if len(ratios) else None
+    return float(ratios.min()) if len(ratios) else None
 
 
 def _quotient(part: float, whole: float) -> float | None:

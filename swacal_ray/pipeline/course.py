@@ -10,7 +10,8 @@ _RATE_POINTS = 100  # for each stage, besides the ends of its cycles
 def course_of(plan: Plan) -> Json:
     """The curves are those of the run's own seed. Cost and speed count every seed."""
     records = {stage: stage.files.training() for stage in plan.stages if stage.trains}
-    paces = [record.pop("pace") for record in records.values()]
+    timed = {stage: record.pop("pace") for stage, record in records.items()}
+    paces = [pace for stage, pace in timed.items() if stage.kind != "distilled"]  # a student waits for its teacher
     seconds = sum(pace["seconds"] for pace in paces)
     speed = seconds and {
         "samples_per_second": plan.batch_size * sum(pace["steps"] for pace in paces) / seconds,

@@ -17,7 +17,7 @@ def notes_on(report: Json) -> list[str]:
     if student := methods.get("distilled"):
         notes.append(
             f"distilled was taught by {student['teacher']} for {report['stages']['distilled']['steps']:,} steps, with "
-            f"{student['teacher_passes']:,} forward passes of the teacher's members."
+            f"{student['teacher_passes']:,} batches through the teacher's members."
         )
     if (kind := report["settings"]["confidence.kind"]) in ("joint", "head"):
         last = report["stages"]["cycles"]["history"][-1]

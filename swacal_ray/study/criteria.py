@@ -23,7 +23,7 @@ CRITERIA = {
     "accuracy_q80": Criterion("2. Accuracy from the 0.8 quantile", 1, 1),
     "accuracy_q50": Criterion("3. Accuracy from the 0.5 quantile", 1, 1),
     "accuracy_q20": Criterion("4. Accuracy from the 0.2 quantile", 1, (2 / 3 + (0.8 - 2 / 3) * 2 / 3) / 0.8),
-    "ratio_in_subsets": Criterion("5. Accuracy / confidence, worst subset", 1, 1),
+    "ratio_in_subsets": Criterion("5. Accuracy / confidence, least of ten subsets", 1, 1),
     "ratio": Criterion("6. Accuracy / confidence", 1, 1),
     "weighted_score": Criterion("7. Mean of ±1, weighted by confidence", 1, (2 / 3 + 2 / 27) / (8 / 9)),
     "seconds": Criterion("8. Seconds to converge"),

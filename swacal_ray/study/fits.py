@@ -65,7 +65,7 @@ def fit(model: Model, train: Sample, val: Sample, loss: str, seed: int, most_epo
     order, size = torch.Generator().manual_seed(seed), min(_BATCH, len(labels) // _LEAST_STEPS)
     least, best = math.inf, copy.deepcopy(model.state_dict())
     epochs = stalled = drops = 0
-    start = time.perf_counter()
+    start = time.thread_time()  # a fit has one thread, whose own time does not depend on what else runs
     while epochs < most_epochs and drops < _DROPS:
         for rows in torch.randperm(len(labels), generator=order).split(size):
             optimizer.zero_grad()
@@ -80,7 +80,7 @@ def fit(model: Model, train: Sample, val: Sample, loss: str, seed: int, most_epo
             optimizer.param_groups[0]["lr"] /= 4
             stalled, drops = 0, drops + 1
     model.load_state_dict(best)
-    return {"seconds": time.perf_counter() - start, "epochs": epochs, "converged": drops == _DROPS}
+    return {"seconds": time.thread_time() - start, "epochs": epochs, "converged": drops == _DROPS}
 
 
 def judge(model: Model, test: Sample, is_noisy: bool) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -47,5 +48,17 @@ class Streamed:
 
 
 def _onto(device: torch.device, pixels: Tensor) -> Tensor:
-    """From pinned memory a copy does not wait for the steps that the device is still working on."""
-    return pixels if pixels.device == device else pixels.pin_memory().to(device, non_blocking=True)
+    """From pinned memory and on a stream of its own, a copy runs while the GPU still works on earlier steps."""
+    if pixels.device == device:
+        return pixels
+    copying, computing = _copy_stream(device), torch.cuda.current_stream(device)
+    with torch.cuda.stream(copying):
+        moved = pixels.pin_memory().to(device, non_blocking=True)
+    computing.wait_stream(copying)
+    moved.record_stream(computing)  # else its memory could take the next copy while a step still reads it
+    return moved
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

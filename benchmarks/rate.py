@@ -23,15 +23,13 @@ from swacal_ray.cluster.connect import KEEP_FREED_MEMORY
 from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.state import Optimization
 
-ARCHITECTURE, BATCH, STEPS = Architecture("small_cnn", 10, 32, dropout=0.1), 128, 340
+ARCHITECTURE, BATCH, STEPS = Architecture("small_cnn", 10, 32, dropout=0.1), 128, 200
+SHORT = "train.epochs=3", "swa.cycle_epochs=0.5", "train.baseline=false", "data.test_size=100"
 
 
 def product(data: str, storage: str) -> float:
-    name, words = (
-        uuid.uuid4().hex,
-        [f"data.path={data}", f"storage={storage}", "train.epochs=4", "swa.cycle_epochs=0.5"],
-    )
-    seconds(sys.executable, "-m", "swacal_ray", "train", "cifar10", f"name={name}", *words)
+    name, places = uuid.uuid4().hex, (f"data.path={data}", f"storage={storage}")
+    seconds(sys.executable, "-m", "swacal_ray", "train", "cifar10", f"name={name}", *places, *SHORT)
     return json.loads(Path(storage, name, "report.json").read_text())["speed"]["samples_per_second"]
 
 

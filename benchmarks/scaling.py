@@ -12,10 +12,10 @@ from PIL import Image
 
 from benchmarks.measuring import memory, seconds, side_by_side, summary
 
-# In memory the larger set would take 0.8 GB for each worker.
+# In memory the larger set would take 0.55 GB for each worker.
 STREAMED = "model.name=benchmarks.slight:network", "data.size=96", "data.stream=true", "train.epochs=2", "swa.start=0.5"
-# Forty snapshots take 1.8 GB.
-SNAPSHOTS = "model.pretrained=false", "data.size=32", "train.lr=0.01", "train.epochs=4", "train.batch_size=4"
+# Twenty snapshots take 1.3 GB.
+HEAVY = "model.name=benchmarks.slight:heavy", "data.size=8", "train.lr=0.001", "train.epochs=2", "train.batch_size=4"
 
 
 def write_images(folder: Path, count: int) -> Path:
@@ -51,6 +51,11 @@ def compare(runs: dict[str, tuple[Path, tuple[str, ...]]]) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        tiny, few, many = (write_images(Path(scratch, str(count)), count) for count in (420, 3000, 30_000))
-        compare({"30,000 images": (many, STREAMED), "3,000 images": (few, STREAMED)})
-        compare({f"{n} snapshots": (tiny, (*SNAPSHOTS, f"swa.cycle_epochs={1 / n}")) for n in (40, 4)})
+        tiny, few, many = (write_images(Path(scratch, str(count)), count) for count in (220, 2000, 20_000))
+        compare({"20,000 images": (many, STREAMED), "2,000 images": (few, STREAMED)})
+        compare(
+            {
+                f"{n} snapshots": (tiny, (*HEAVY, "cluster.workers=1", "swa.start=0.5", f"swa.cycle_epochs={1 / n}"))
+                for n in (20, 2)
+            }
+        )

@@ -181,7 +181,7 @@ def test_a_column_of_patients_keeps_them_in_one_split_unless_that_is_waived(tmp_
     ("words", "message"),
     [
         ((), r"(?s)It begins: 'file,class'.*data.path_column"),
-        (("data.path_column=file", "data.label_column=class", "data.group_column=case"), "class and case"),
+        (("data.path_column=file", "data.label_column=class", "data.group_column=case"), "no column case"),
         (("data.path_column=file", "data.label_column=File"), "name the same column"),
         (("data.manifest=labels.xlsx",), "workbook. Save its sheet as"),
     ],

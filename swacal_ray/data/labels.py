@@ -47,7 +47,6 @@ def read_labels(table: str, data: Data, root: Folder | None = None) -> Manifest:
 def _read(table: str, data: Data) -> tuple[list[Row], list[tuple[tuple[str, str], ...]], list[str]]:
     """The rows under our own column names, each row's further cells, and a note on where groups were found."""
     given = {"path": data.path_column, "label": data.label_column, "split": data.split_column}
-    given["group"] = None if data.group_column == _NO_GROUPS else data.group_column
     names = {ours: column_name(theirs) for ours, theirs in given.items() if theirs}
     if len(set(names.values())) < len(names):
         raise InputError("Two of the data.…_column settings name the same column.")
@@ -55,18 +54,28 @@ def _read(table: str, data: Data) -> tuple[list[Row], list[tuple[tuple[str, str]
         rows = read_rows(table, list(names.values()), [] if "split" in names else ["split"], keep_others=True)
     except MissingColumnError as error:
         raise InputError(f"{error}\nName your own columns with data.path_column and data.label_column.") from None
-    header, notes = rows[0][1], []
-    if "split" in header and "split" not in names.values():
+    if "split" in rows[0][1] and "split" not in names.values():
         names.setdefault("split", "split")
-    # Left unused, a column of patients would put one person's images in two splits.
-    usual = [title for name in _USUAL_GROUPS for title in header if column_name(title) == name]
-    if usual and not data.group_column:
-        names["group"] = usual[0]
-        if column_name(usual[0]) != "group":
-            notes.append(f"Examples with the same {usual[0]} count as one group; data.group_column changes that.")
-    others = [title for title in header if title not in (names["path"], names["label"], names.get("split"))]
+    others, notes = [title for title in rows[0][1] if title not in names.values()], []
+    if group := _group_column(table, data.group_column, others):
+        names["group"] = group
+        if not data.group_column and column_name(group) != "group":
+            notes.append(f"Examples with the same {group} count as one group; data.group_column changes that.")
     ours = [(place, {name: row[title] for name, title in names.items()}) for place, row in rows]
     return ours, [tuple((title, row[title]) for title in others) for _, row in rows], notes
+
+
+def _group_column(table: str, wanted: str | None, titles: list[str]) -> str | None:
+    """Unasked, a column of patients is taken too: left unused, it would put one person's images in two splits."""
+    if wanted == _NO_GROUPS:
+        return None
+    names = [column_name(wanted)] if wanted else _USUAL_GROUPS
+    found = [title for name in names for title in titles if column_name(title) == name]
+    if wanted and not found:
+        raise InputError(
+            f"{table} has no column {wanted} for data.group_column. Its further columns: {some(titles, 10)}."
+        )
+    return found[0] if found else None
 
 
 def _split(row: dict[str, str]) -> str:

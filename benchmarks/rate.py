@@ -24,12 +24,13 @@ from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.state import Optimization
 
 ARCHITECTURE, BATCH, STEPS = Architecture("small_cnn", 10, 32, dropout=0.1), 128, 200
-SHORT = "train.epochs=3", "swa.cycle_epochs=0.5", "train.baseline=false", "data.test_size=100"
+SHORT: tuple[str, ...] = "train.epochs=3", "swa.cycle_epochs=0.5", "train.baseline=false", "data.test_size=100"
+SHORT += "data.train_size=22000", "data.val_size=2500"  # half of each, so validation keeps its share
 
 
-def product(data: str, storage: str) -> float:
+def product(data: str, storage: str, *words: str) -> float:
     name, places = uuid.uuid4().hex, (f"data.path={data}", f"storage={storage}")
-    seconds(sys.executable, "-m", "swacal_ray", "train", "cifar10", f"name={name}", *places, *SHORT)
+    seconds(sys.executable, "-m", "swacal_ray", "train", "cifar10", f"name={name}", *places, *SHORT, *words)
     return json.loads(Path(storage, name, "report.json").read_text())["speed"]["samples_per_second"]
 
 
@@ -45,6 +46,7 @@ def main(data: str) -> None:
     with tempfile.TemporaryDirectory() as storage:
         rivals = {
             "swacal train": partial(product, data, storage),
+            "with two workers": partial(product, data, storage, "cluster.workers=2"),
             "limit": partial(in_new_process, at_limit, KEEP_FREED_MEMORY),  # it gets every tuning that swacal has
             "plain loop": partial(in_new_process, plain, {}),
         }

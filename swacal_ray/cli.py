@@ -1,5 +1,6 @@
 """The command line. Each command imports its own machinery, so that help and settings errors come at once."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -165,3 +166,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except SwacalError as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
+    finally:
+        gc.freeze()  # else Python spends seconds collecting PyTorch's and MLflow's objects, only to exit

@@ -46,7 +46,7 @@ def main(data: str) -> None:
     with tempfile.TemporaryDirectory() as storage:
         rivals = {
             "swacal train": partial(product, data, storage),
-            "with two workers": partial(product, data, storage, "cluster.workers=2"),
+            "with one worker": partial(product, data, storage, "cluster.workers=1"),
             "limit": partial(in_new_process, at_limit, KEEP_FREED_MEMORY),  # it gets every tuning that swacal has
             "plain loop": partial(in_new_process, plain, {}),
         }

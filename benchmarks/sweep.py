@@ -12,7 +12,7 @@ LENGTHS = ("1", "0.25", "0.5", "2")
 
 def main(data: str, storage: str) -> None:
     def seconds(command: str, folder: str, *words: str) -> float:
-        places = f"data.path={data}", f"data.cache={storage}/cache", f"storage={storage}/{folder}", "cluster.workers=2"
+        places = f"data.path={data}", f"data.cache={storage}/cache", f"storage={storage}/{folder}"
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "swacal_ray", command, "cifar10", *places, *words], check=True)
         taken = time.perf_counter() - start

@@ -7,6 +7,7 @@ from swacal_ray.config.schema import check_share
 from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import InputError
 
+_CPU_WORKERS = 2
 _MOST_THREADS = 8  # more hardly speed up one worker, and are better spent on other trials
 _CPUS_PER_GPU = 2
 _MOST_DECODERS = 8
@@ -50,11 +51,7 @@ def form_team(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possib
     gpu = settings.device == "gpu" or (settings.device == "auto" and bool(with_gpus))
     room = Team(1, 1, gpu).copies(possible)
     # Unasked, take the GPUs that are up, or else one node's: never everything that the autoscaler could rent.
-    usual = (
-        (Team(1, 1, gpu).copies(alive) or min((k.gpus for k in with_gpus), default=1))
-        if gpu
-        else _cpu_workers(possible)
-    )
+    usual = (Team(1, 1, gpu).copies(alive) or min((k.gpus for k in with_gpus), default=1)) if gpu else _CPU_WORKERS
     workers = settings.workers or max(min(usual, room, batch_size // _LEAST_SHARE), 1)
     check_share(batch_size, workers)
     for cpus in range(_CPUS_PER_GPU if gpu else _MOST_THREADS, 0, -1):
@@ -64,12 +61,6 @@ def form_team(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possib
     raise InputError(
         f"{workers} worker(s) need a {'GPU' if gpu else 'CPU'} each, but there can be only {room}. {remedy}"
     )
-
-
-def _cpu_workers(nodes: Sequence[Nodes]) -> int:
-    """On one small machine a single worker's threads are faster than two workers, who must exchange gradients."""
-    sizes = [kind.cpus for kind in nodes for _ in range(min(kind.count, 2)) if kind.cpus]
-    return 1 if len(sizes) == 1 and sizes[0] <= _MOST_THREADS else 2
 
 
 def _spare_cpus(team: Team, nodes: Sequence[Nodes]) -> int:

@@ -20,6 +20,7 @@ _ENVIRONMENT = {
 }
 # glibc would hand a step's activations back to the kernel, and fault them in again page by page in the next.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+KEEP_FREED_MEMORY["MALLOC_TOP_PAD_"] = str(2**27)  # Ray trains in a thread, whose heaps heed only this
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps every listener on loopback

@@ -7,6 +7,7 @@ from swacal_ray.commands.compare import compare, pool
 from swacal_ray.errors import InputError
 
 
+@pytest.mark.slow
 def test_seeds_are_pooled_and_other_settings_kept_apart(finished, images, tmp_path, capsys):
     runs = [finished, *(run_here(tiny(images, tmp_path, word)) for word in ("seed=1", "train.epochs=4"))]
     folders = [plan.run.root.url for plan, _ in runs]

@@ -67,6 +67,7 @@ def test_what_is_not_there_is_named(moved, tmp_path):
         swacal_ray.load(moved).deciding(max_error=0.02)
 
 
+@pytest.mark.slow
 def test_decisions_are_certified_for_the_model_and_again_when_it_changes(tmp_path):
     data = make_images(tmp_path / "data", count=120)
     words = "name=mine", "data.calib_fraction=0.4", "train.epochs=4", "decide.max_error=0.15", "decide.coverage=0.97"

@@ -105,6 +105,7 @@ def test_a_moved_model_gives_the_stored_predictions(finished, images, tmp_path, 
     ],
     ids=["in the trunk", "after the trunk", "between branches", "inside a cycle", "during evaluation"],
 )
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(finished, images, tmp_path, updates, moment, first_step, left):
     killed_at(tiny(images, tmp_path), moment)
     updates.clear()

@@ -66,6 +66,7 @@ def test_a_sweep_that_cannot_work_is_refused_before_it_starts(words, message):
         grid(load_settings("digits", words.split()))
 
 
+@pytest.mark.slow
 def test_four_lengths_by_three_modes_cost_two_trainings_and_the_winner_equals_train(images, tmp_path, updates, capsys):
     base, report, _ = sweep_here(tiny(images, tmp_path, "train.epochs=16", "sweep.cycle_epochs=0.4,0.5,1,2"))
     assert len(updates) == report["cost"]["train_steps"] == 2 * 16 * base.steps_per_epoch
@@ -104,6 +105,7 @@ def test_trunks_start_side_by_side_and_branches_wait_for_their_own(images, tmp_p
     assert [(trial.point["seed"], stage.kind) for trial, stage in ready] == [(1, "sgd"), (1, "cycles"), (1, "cycles")]
 
 
+@pytest.mark.slow
 def test_diverged_trials_are_recorded_and_not_tried_again_while_the_others_finish(images, tmp_path):
     settings = tiny(images, tmp_path, "sweep.lr=1e30,0.03", "sweep.peak_lr=0.01,1e30")
     base, report, kinds = sweep_here(settings)

@@ -7,6 +7,7 @@ from swacal_ray.reporting.tracking import Tracker
 from swacal_ray.reporting.tracking_uri import tracking_uri
 
 
+@pytest.mark.slow
 def test_a_restarted_and_repeated_run_is_one_parent_with_a_child_for_each_method(finished, images, tmp_path):
     from mlflow import MlflowClient
 

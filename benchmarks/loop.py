@@ -22,7 +22,7 @@ from swacal_ray.training.augment import Augmentation
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.examples import Examples, InMemory, Phases, Rows, Streamed
-from swacal_ray.training.loop import train
+from swacal_ray.training.loop import Recorder, train
 from swacal_ray.training.models import build
 from swacal_ray.training.schedule import Decay
 from swacal_ray.training.state import Optimization, TrainState
@@ -64,14 +64,6 @@ class PackedClips(torch.utils.data.Dataset[NDArray[np.uint8]]):
         return (batch.numpy() for batch in torch.utils.data.DataLoader(self, size, sampler=rows, num_workers=LOADERS))
 
 
-class Unrecorded:
-    def snapshot(self, state: TrainState) -> None:
-        pass
-
-    def settled(self, state: TrainState, ends_epoch: bool) -> None:
-        pass
-
-
 def our_loop(architecture: Architecture, options: Optimization, steps: int, device: torch.device) -> float:
     """Samples a second of `train`, within an epoch."""
     world, count = World(device=device), (WARM_UP + steps + 1) * options.batch_size
@@ -84,7 +76,7 @@ def our_loop(architecture: Architecture, options: Optimization, steps: int, devi
     batches = Batches(examples, options.batch_size, Augmentation(architecture.size // 8, flip=True), 0, world)
     state = TrainState(build(architecture), options, world)
     for stop in (WARM_UP, WARM_UP + steps):  # both end on a look at the loss, which waits for the device
-        pace = train(state, batches, Decay(0, stop, stop, 0.001), examples, Unrecorded())
+        pace = train(state, batches, Decay(0, stop, stop, 0.001), examples, Recorder())
     return pace.steps * options.batch_size / pace.seconds
 
 

@@ -2,11 +2,13 @@
 
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 ROUNDS = 3
+SWACAL = sys.executable, "-m", "swacal_ray"
 
 
 def side_by_side(rivals: Mapping[str, Callable[[], float]], unit: str, rounds: int = ROUNDS) -> dict[str, list[float]]:

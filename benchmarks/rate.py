@@ -17,7 +17,7 @@ from unittest import mock
 
 import torch
 
-from benchmarks.measuring import seconds, side_by_side
+from benchmarks.measuring import SWACAL, seconds, side_by_side
 from benchmarks.references import limit, plain_loop
 from swacal_ray.cluster.connect import KEEP_FREED_MEMORY
 from swacal_ray.training.classifier import Architecture
@@ -30,7 +30,7 @@ SHORT += "data.train_size=22000", "data.val_size=2500"  # half of each, so valid
 
 def product(data: str, storage: str, *words: str) -> float:
     name, places = uuid.uuid4().hex, (f"data.path={data}", f"storage={storage}")
-    seconds(sys.executable, "-m", "swacal_ray", "train", "cifar10", f"name={name}", *places, *SHORT, *words)
+    seconds(*SWACAL, "train", "cifar10", f"name={name}", *places, *SHORT, *words)
     return json.loads(Path(storage, name, "report.json").read_text())["speed"]["samples_per_second"]
 
 

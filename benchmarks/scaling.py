@@ -1,6 +1,5 @@
 """Time and peak memory of `swacal train` at ten times the images, and the snapshots: `python -m benchmarks.scaling`."""
 
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.measuring import memory, seconds, side_by_side, summary
+from benchmarks.measuring import SWACAL, memory, seconds, side_by_side, summary
 
 # In memory the larger set would take 0.55 GB for each worker.
 STREAMED = "model.name=benchmarks.slight:network", "data.size=96", "data.stream=true", "train.epochs=2", "swa.start=0.5"
@@ -32,7 +31,7 @@ def run(data: Path, words: tuple[str, ...], peaks: list[float]) -> float:
     with tempfile.TemporaryDirectory() as storage, ThreadPoolExecutor(1) as thread:
         places = f"data.path={data}", f"storage={storage}", "tracking.uri=off"
         command, peak = (
-            thread.submit(seconds, sys.executable, "-m", "swacal_ray", "train", "images", *places, *words),
+            thread.submit(seconds, *SWACAL, "train", "images", *places, *words),
             0.0,
         )
         while not command.done():

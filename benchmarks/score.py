@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.measuring import SWACAL
+
 FILES = [(10_000, 0), (1_000_000, 0), (10_000_000, 0), (5_000, 1000), (50_000, 1000)]
 
 
@@ -35,7 +37,7 @@ def main() -> None:
         for rows, classes in FILES:
             file = elsewhere.submit(write, folder, rows, classes).result()
             start = time.perf_counter()
-            process = subprocess.Popen([sys.executable, "-m", "swacal_ray", "score", file], stdout=subprocess.DEVNULL)
+            process = subprocess.Popen([*SWACAL, "score", file], stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"swacal score failed on {file.name}")

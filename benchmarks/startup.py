@@ -4,9 +4,7 @@ import sys
 import tempfile
 from functools import partial
 
-from benchmarks.measuring import seconds, side_by_side
-
-SWACAL = sys.executable, "-m", "swacal_ray"
+from benchmarks.measuring import SWACAL, seconds, side_by_side
 
 # On the same private Ray, which starts faster than a stock one and calls no other host.
 EMPTY_JOB = """

@@ -10,7 +10,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.loop import CASES, Unrecorded
+from benchmarks.loop import CASES
 from benchmarks.measuring import side_by_side, summary
 from swacal_ray.pipeline.checkpoints import StageRecorder
 from swacal_ray.pipeline.stage import Stage
@@ -19,7 +19,7 @@ from swacal_ray.store.run import RunFolder
 from swacal_ray.training.augment import Augmentation
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.examples import InMemory
-from swacal_ray.training.loop import train
+from swacal_ray.training.loop import Recorder, train
 from swacal_ray.training.models import build
 from swacal_ray.training.schedule import Cycles, Decay
 from swacal_ray.training.state import Optimization, TrainState
@@ -37,7 +37,7 @@ def timed(state: TrainState, storage: Folder | None) -> float:
     val, state.step = InMemory(pixels[:BATCH], labels[:BATCH]), EPOCH - BEFORE
     start = time.perf_counter()
     if storage is None:
-        train(state, batches, Decay(0, EPOCH + AFTER, 2 * EPOCH, 1e-4), val, Unrecorded())
+        train(state, batches, Decay(0, EPOCH + AFTER, 2 * EPOCH, 1e-4), val, Recorder())
         return time.perf_counter() - start
 
     run, cycles = RunFolder(storage / uuid.uuid4().hex), Cycles(0, 2 * EPOCH, 2, 1e-4, 1e-4)

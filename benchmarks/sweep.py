@@ -3,25 +3,23 @@
 The data is packed beforehand. Each command has its own empty storage, so that none finds a trunk to reuse.
 """
 
-import subprocess
 import sys
-import time
+
+from benchmarks.measuring import SWACAL, seconds
 
 LENGTHS = ("1", "0.25", "0.5", "2")
 
 
 def main(data: str, storage: str) -> None:
-    def seconds(command: str, folder: str, *words: str) -> float:
+    def timed(command: str, folder: str, *words: str) -> float:
         places = f"data.path={data}", f"data.cache={storage}/cache", f"storage={storage}/{folder}"
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "swacal_ray", command, "cifar10", *places, *words], check=True)
-        taken = time.perf_counter() - start
+        taken = seconds(*SWACAL, command, "cifar10", *places, *words)
         print(f"{folder}: {taken:.0f} s", flush=True)
         return taken
 
-    seconds("prepare", "prepare")
-    sweep = seconds("sweep", "sweep", f"sweep.cycle_epochs={','.join(LENGTHS)}")
-    separate = sum(seconds("train", f"train-{length}", f"swa.cycle_epochs={length}") for length in LENGTHS)
+    timed("prepare", "prepare")
+    sweep = timed("sweep", "sweep", f"sweep.cycle_epochs={','.join(LENGTHS)}")
+    separate = sum(timed("train", f"train-{length}", f"swa.cycle_epochs={length}") for length in LENGTHS)
     print(f"The sweep took {sweep:.0f} s and the four runs {separate:.0f} s: a ratio of {sweep / separate:.2f}")
 
 

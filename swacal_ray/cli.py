@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from swacal_ray.config.load import build, load_settings, parse_overrides, shipped_recipes
-from swacal_ray.errors import InputError, SwacalError
+from swacal_ray.errors import InputError, SwacalError, exit_code
 from swacal_ray.redact import redact
 
 app = typer.Typer(
@@ -161,10 +161,11 @@ def ui(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` ends a job as tidily as Ctrl-C
+    gc.set_threshold(50_000)  # at Python's 700, a fifth of the time to import PyTorch and Ray goes into collecting
     try:
         app(arguments, prog_name="swacal")
     except SwacalError as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        sys.exit(exit_code(error))
     finally:
         gc.freeze()  # else Python spends seconds collecting PyTorch's and MLflow's objects, only to exit

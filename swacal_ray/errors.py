@@ -6,17 +6,17 @@ from collections.abc import Sequence
 class SwacalError(Exception):
     """The run could not go on."""
 
-    exit_code = 1
-
 
 class InputError(SwacalError):
     """Settings or data that cannot work. The message says what is wrong, where, and what to do."""
 
-    exit_code = 2
-
 
 class DivergedError(SwacalError):
     """Training reached numbers that are not finite."""
+
+
+def exit_code(error: BaseException) -> int:
+    return 130 if isinstance(error, KeyboardInterrupt) else 2 if isinstance(error, InputError) else 1
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

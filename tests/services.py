@@ -48,11 +48,15 @@ class Relay(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, port):
-        super().__init__(("127.0.0.1", 0), None)
-        self.target, self.slow, self.holding = port, threading.Event(), threading.Event()
+    def __init__(self, target, port=0):
+        super().__init__(("127.0.0.1", port), None)
+        self.target, self.slow, self.holding = target, threading.Event(), threading.Event()
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
 
     def finish_request(self, client, address):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.target)) as server:
@@ -75,13 +79,15 @@ class Relay(socketserver.ThreadingTCPServer):
 
 
 class MlflowServer:
-    def __init__(self, commands, artifacts, port=None):
-        port = port or free_port()
-        self.url = f"http://127.0.0.1:{port}"
-        store = "--backend-store-uri", f"sqlite:///{commands.folder}/server.db", "--artifacts-destination", artifacts
+    def __init__(self, commands):
+        self.port, self.database = free_port(), commands.folder / "server.db"
+        self.url = f"http://127.0.0.1:{self.port}"
+        store = "--backend-store-uri", f"sqlite:///{self.database}", "--artifacts-destination", "s3://bucket/mlflow"
         quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-        command = "mlflow", "server", "--port", port, "--workers", 1, *store
+        command = "mlflow", "server", "--port", self.port, "--workers", 1, *store
         commands.start(*command, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", **quiet)
+
+    def wait(self):
         wait_for(lambda: answers(f"{self.url}/health"))
 
     def runs(self, run_folder):
@@ -171,6 +177,12 @@ class Gate:
         assert job.poll() is None, job.output()
         return [(int(file.name.split("-")[1]), file.name.split("-")[2]) for file in self.folder.glob("waiting-*")]
 
-    def open(self, only="*"):
-        for file in [*self.folder.glob("waiting-*"), *self.folder.glob(f"before-{only}")]:
-            file.unlink()
+    def open(self, until=None):
+        """With `until`, the workers are held again after that many steps. New workers count from 0."""
+        files = [*self.folder.glob("waiting-*"), *self.folder.glob("before-*")]
+        kept = self.folder / f"before-{until}"
+        if until is not None:
+            kept.touch()
+        for file in files:
+            if file != kept:
+                file.unlink()

@@ -26,6 +26,7 @@ from swacal_ray.training.world import World
 
 TESTS = Path(__file__).parent
 PROJECT = TESTS.parent
+_NOT_INHERITED = "RAY_", "MLFLOW_", "AWS_", "PYTHONDONTWRITEBYTECODE"
 CLASSES = ("ant", "bee", "cat")
 TINY = [
     "model.name=small_cnn",
@@ -114,7 +115,7 @@ class Commands:
     def __init__(self, folder):
         self.folder, self.guard_log = folder, folder / "guard.log"
         (folder / "home").mkdir(exist_ok=True)
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "MLFLOW_", "AWS_"))}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         self.environment = inherited | {
             "HOME": str(folder / "home"),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

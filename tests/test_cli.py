@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.ray
+
 
 @pytest.mark.parametrize(
     ("words", "message"),

@@ -111,6 +111,7 @@ def test_class_folders_may_hold_videos_and_folders_of_frames(tmp_path):
     assert manifest.notes == ["Left out files that are not clips: .jpg (2)."]
 
 
+@pytest.mark.slow
 def test_r3d_18_takes_kinetics_weights_from_a_file(tmp_path):
     from torchvision.models.video import r3d_18
 
@@ -123,6 +124,7 @@ def test_r3d_18_takes_kinetics_weights_from_a_file(tmp_path):
     assert architecture.mean == (0.43216, 0.394666, 0.37645)
 
 
+@pytest.mark.slow
 def test_every_method_learns_which_way_a_clip_moves_and_the_model_predicts_it(tmp_path):
     data = make_clips(tmp_path / "clips")
     plan, report = run_here(tiny(data, tmp_path, *TINY_CLIPS))
@@ -134,6 +136,7 @@ def test_every_method_learns_which_way_a_clip_moves_and_the_model_predicts_it(tm
     np.testing.assert_allclose(table["prob_left"], stored.probs[:, 0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_streamed_images_give_the_same_run_as_images_in_memory(finished, images, tmp_path):
     plan, _ = run_here(tiny(images, tmp_path, "data.stream=true"))
     assert_same_predictions(plan.run.root, finished[0].run.root)

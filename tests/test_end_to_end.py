@@ -98,3 +98,4 @@ def test_a_users_own_network_and_manifest_reach_the_workers_and_divergence_is_no
     assert "Training diverged" in output
     assert "failed" not in output
     assert len(list(commands.folder.glob("runs/*/branches/sgd-*/evaluation.json"))) == 1
+    wait_for(lambda: not commands.processes(), seconds=30)

@@ -122,6 +122,7 @@ def test_a_closed_set_is_named_or_seeded_and_only_what_is_needed_is_packed(tmp_p
         manifest("data.classes=Thumbs Up,No gesture")
 
 
+@pytest.mark.slow
 def test_the_papers_protocol_gives_exact_stratified_sizes_and_an_open_set(tmp_path):
     sizes = "data.class_count=3", "data.train_size=24", "data.val_size=3", "data.test_size=4", "data.calib_fraction=0"
     settings = tiny(release(tmp_path / "data", "20bn", frames=True), tmp_path, *TINY_CLIPS, *sizes)

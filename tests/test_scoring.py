@@ -135,6 +135,7 @@ def test_a_file_name_with_dollars_stays_text_in_the_plot(scored, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.ray
 def test_the_api_fits_and_plots_without_ray_mlflow_or_torch(commands):
     program = """if True:
         import sys, swacal_ray

@@ -90,6 +90,7 @@ def test_four_lengths_by_three_modes_cost_two_trainings_and_the_winner_equals_tr
     assert [child.tags["swacal.selected"] for child in children].count("true") == 1
 
 
+@pytest.mark.slow
 def test_equal_schedules_train_once_and_a_later_value_trains_only_its_branch(images, tmp_path):
     _, report, kinds = sweep_here(tiny(images, tmp_path, "sweep.cycle_epochs=0.9,1", "sweep.methods=swa"))
     assert (kinds, [row["cycle_epochs"] for row in report["trials"]]) == (["trunk", "sgd", "cycles"], [0.9, 1])
@@ -116,6 +117,7 @@ def test_diverged_trials_are_recorded_and_not_tried_again_while_the_others_finis
     assert work_off(agenda_of(settings)[1]) == []
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_cut_short_reports_what_finished_and_stays_open(images, tmp_path):
     settings = tiny(images, tmp_path, "sweep.cycle_epochs=0.5,1")
     with pytest.raises(SwacalError, match="No trial finished"):

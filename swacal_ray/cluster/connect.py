@@ -6,7 +6,7 @@ import sys
 from unittest import mock
 
 import ray
-from ray._private import auto_init_hook, ray_constants, services
+from ray._private import auto_init_hook, node, ray_constants, services
 
 from swacal_ray.errors import InputError
 
@@ -14,7 +14,7 @@ _OVERSUBSCRIBED_WORKERS = 4  # a small machine may still try out this many
 
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }
@@ -49,7 +49,8 @@ def start_private(workers: int) -> None:
     least = min(workers, _OVERSUBSCRIBED_WORKERS)
     # Even with the dashboard and usage statistics off, Ray starts an API server whose one remaining act is to ask
     # the clouds' metadata addresses where it runs. There is no switch for that, so the server is never started.
-    with mock.patch.object(services, "start_api_server", return_value=(None, None)):
+    no_server = mock.patch.object(services, "start_api_server", return_value=(None, None))
+    with no_server, mock.patch.object(node.Node, "start_log_monitor"):  # which would poll logs that nobody is sent
         ray.init(
             "local",
             num_cpus=least if least > (os.cpu_count() or 1) else None,

@@ -1,6 +1,8 @@
 """The driver's connection to Ray, and its watch over work that runs there."""
 
+import atexit
 import itertools
+import os
 import signal
 import threading
 import time
@@ -18,12 +20,12 @@ from swacal_ray.cluster.capacity import Nodes, Team, form_team
 from swacal_ray.cluster.groups import Groups
 from swacal_ray.cluster.places import cluster_address, is_on_own_disk
 from swacal_ray.config.sections import Cluster
-from swacal_ray.errors import SwacalError
+from swacal_ray.errors import SwacalError, exit_code
 from swacal_ray.pipeline.events import Emit, Event, Notice, Status
 from swacal_ray.store.folder import Folder
 
 T = TypeVar("T")
-_POLL_SECONDS = 0.3
+_POLL_SECONDS = 1  # on CPUs, whatever interrupts one of the training threads holds up all
 _QUIET_SECONDS = 10  # without an event, before the driver asks whether the work is waiting for nodes
 _HEAD = "node:__internal_head__"
 
@@ -44,6 +46,7 @@ class Session:
     def __init__(self, settings: Cluster, emit: Emit) -> None:
         address = cluster_address(settings)
         self.settings, self.is_private = settings, address is None
+        self._is_abandoned = False
         emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
         on_terminate = signal.getsignal(signal.SIGTERM)
         if address:
@@ -57,7 +60,8 @@ class Session:
 
     def close(self) -> None:
         """Ray ends every actor and placement group of a driver that leaves."""
-        ray.shutdown()
+        if not self._is_abandoned:
+            ray.shutdown()
 
     @property
     def post(self) -> Emit:
@@ -97,7 +101,18 @@ class Session:
         """Run `work` in a thread and pass on the workers' events, until it ends or `check` raises.
 
         Ctrl-C thus reaches this thread and not Ray's handlers, and a wait for nodes that never come can be ended.
+        Any exception from here must end the command.
         """
+        try:
+            return self._follow(work, needs, emit, check)
+        except BaseException as error:
+            # Threads may still wait inside Ray. Nothing can stop them, and `ray.shutdown` would free memory that they
+            # use. So the process leaves ahead of Ray's own exit handler, and Ray cleans up as after a kill.
+            self._is_abandoned = True
+            atexit.register(os._exit, exit_code(error))
+            raise
+
+    def _follow(self, work: Callable[[], T], needs: str, emit: Emit, check: Callable[[], None]) -> T:
         crowded = ray.available_resources().get("CPU", 0) < 1  # tasks then wait without any placement group
         result: Future[T] = Future()
         threading.Thread(target=_settle, args=(result, work), daemon=True).start()
@@ -110,7 +125,7 @@ class Session:
             if ended:
                 break
             check()
-            if turn % 10 == 0:
+            if turn % 3 == 0:
                 groups.free_abandoned()
             quiet, limit = time.monotonic() - last_event, self.settings.wait_minutes
             if quiet > min(_QUIET_SECONDS, 30 * limit) and (crowded or groups.any_waiting()):

@@ -44,7 +44,7 @@ def tune_agenda(
         tune.Tuner(
             tune.with_resources(trial, _TRIAL),
             tune_config=tune.TuneConfig(
-                search_alg=_AgendaSearcher(agenda, before), num_samples=-1, time_budget_s=seconds
+                search_alg=_AgendaSearcher(agenda, before), num_samples=-1, time_budget_s=seconds, reuse_actors=True
             ),
             run_config=tune.RunConfig(
                 name=f"swacal-{uuid.uuid4().hex[:8]}",

@@ -17,6 +17,7 @@ import torch
 import torch.distributed as dist
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _TorchBackend
+from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 
 from swacal_ray.cluster.capacity import Team
@@ -111,13 +112,15 @@ class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]
 
 
 class _Trainer(TorchTrainer):  # type: ignore[misc]
-    """Without Ray's placement group cleaner, whose job `cluster/groups.py` does.
+    """Without two of Ray's helpers, each of which is a process that takes seconds to start.
 
-    That one needs the API server, which a private Ray lacks, and its process outlives a killed driver for good.
+    The placement group cleaner needs the API server, which a private Ray lacks, and outlives a killed driver for good;
+    `cluster/groups.py` does its job. The manager of data sets has none to manage, as each worker streams its own.
     """
 
     def _create_default_callbacks(self) -> list[object]:
-        return [c for c in super()._create_default_callbacks() if not isinstance(c, PlacementGroupCleanerCallback)]
+        unwanted = PlacementGroupCleanerCallback, DatasetsCallback
+        return [callback for callback in super()._create_default_callbacks() if not isinstance(callback, unwanted)]
 
 
 @dataclass

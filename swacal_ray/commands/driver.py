@@ -3,8 +3,8 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -42,6 +42,7 @@ class Driver(ExitStack):
         self.tracker = Tracker(settings, self.display)
         self._folder = Path.cwd()
         self._lease: Lease | None = None
+        self._at_last = self.enter_context(ExitStack())  # for the lease, which no worker may outlive
 
     def __enter__(self) -> Self:
         check_outlives_job(self.settings)
@@ -102,18 +103,13 @@ class Driver(ExitStack):
         self.display(Notice(f"Run:  {plan.run.root}"))
         return plan
 
-    @contextmanager
-    def writing(self, plan: P, parent: Callable[[P], Record]) -> Iterator[None]:
-        """Be the run's only writer, with its settings recorded and its MLflow run open."""
-        with Lease(plan.run.root, lambda text: self.display(Notice(text))) as self._lease:
-            plan.run.check_identity(plan.identity)  # another job may have written it meanwhile
-            if not plan.run.root.has(REPORT):  # else config.yaml describes that report, until `concluding`
-                plan.run.record(plan.settings, plan.identity)
-            self.tracker.begin(parent(plan))
-            try:
-                yield
-            finally:
-                self.disconnect()  # no worker may outlive the lease
+    def claim(self, plan: P, parent: Callable[[P], Record]) -> None:
+        """From here to the command's end, be the run's only writer. Records its settings, and opens its MLflow run."""
+        self._lease = self._at_last.enter_context(Lease(plan.run.root, lambda text: self.display(Notice(text))))
+        plan.run.check_identity(plan.identity)  # another job may have written it meanwhile
+        if not plan.run.root.has(REPORT):  # else config.yaml describes that report, until `concluding`
+            plan.run.record(plan.settings, plan.identity)
+        self.tracker.begin(parent(plan))
 
     def concluding(self, plan: Plan | StudyPlan) -> None:
         """Training is over, and the results that follow are those of these settings."""

@@ -18,12 +18,12 @@ def study(settings: Settings) -> None:
     with Driver(settings) as driver:
         plan.run.check_identity(plan.identity)
         driver.display(Notice(f"Study: {plan.run.root}"))
-        with driver.writing(plan, views.study_parent):
-            if missing := plan.missing():
-                _fit(plan, missing, driver)
-            driver.concluding(plan)
-            rows = plan.conclude()
-            plan.run.root.write(PAGE, views.render_study(plan.run.name, rows).encode())
+        driver.claim(plan, views.study_parent)
+        if missing := plan.missing():
+            _fit(plan, missing, driver)
+        driver.concluding(plan)
+        rows = plan.conclude()
+        plan.run.root.write(PAGE, views.render_study(plan.run.name, rows).encode())
         places = driver.publish(plan, *views.study_records(plan, rows))
     views.print_study(rows, {"Results": str(plan.run.root / RESULTS)} | places)
 

@@ -40,16 +40,16 @@ def _complete(base: Plan, grid: Grid | None, driver: Driver, deadline: float | N
     driver.display(Status("Building the model"))
     initial = make_initial(base)  # refuses a model that cannot work
     team = driver.session.team(base.batch_size)
-    with driver.writing(base, sweep_parent):
-        agenda = Agenda(base, grid or Sampled(base.settings, base.run.root / "sweep"))
-        if any(trial.plan and trial.plan.trunk == base.trunk for trial in agenda.trials):
-            store_initial(base, initial)
-        agenda.on_close = partial(_announce, base, agenda, driver)
-        if not agenda.is_finished:
-            _tune(base, agenda, team, driver, deadline)
-        check_any_finished(agenda)
-        driver.concluding(base)
-        return conclude_sweep(base, agenda)
+    driver.claim(base, sweep_parent)
+    agenda = Agenda(base, grid or Sampled(base.settings, base.run.root / "sweep"))
+    if any(trial.plan and trial.plan.trunk == base.trunk for trial in agenda.trials):
+        store_initial(base, initial)
+    agenda.on_close = partial(_announce, base, agenda, driver)
+    if not agenda.is_finished:
+        _tune(base, agenda, team, driver, deadline)
+    check_any_finished(agenda)
+    driver.concluding(base)
+    return conclude_sweep(base, agenda)
 
 
 def _tune(base: Plan, agenda: Agenda, team: Team, driver: Driver, deadline: float | None) -> None:

@@ -14,22 +14,8 @@ SUFFIXES = frozenset(
     | {".ppm", ".pgm", ".pbm", ".pnm"}
 )
 FOREIGN_SUFFIXES = frozenset(
-    {
-        ".heic",
-        ".heif",
-        ".jxl",
-        ".dcm",
-        ".dicom",
-        ".nii",
-        ".nrrd",
-        ".mha",
-        ".svs",
-        ".cr2",
-        ".cr3",
-        ".nef",
-        ".arw",
-        ".dng",
-    }
+    {".heic", ".heif", ".jxl", ".cr2", ".cr3", ".nef", ".arw", ".dng"}
+    | {".dcm", ".dicom", ".nii", ".nrrd", ".mha", ".svs"}
 )
 """Images that Pillow cannot read. Skipping them like a README would silently shrink the data."""
 

@@ -14,8 +14,6 @@ from swacal_ray.metrics.ranking import Ranking
 
 FOLDS = 5
 _LEAST_ERRORS = 20
-MOST_TEACHERS = 10
-"""A student's teachers all run on every step, so of a larger ensemble this many are taken, evenly spaced."""
 REFERENCE = "sgd+temperature"
 """The rival to beat: it costs one forward pass, and no training beyond the usual."""
 
@@ -30,6 +28,8 @@ class Candidate:
     calibration: Calibration = field(default_factory=Calibration)
     beats_softmax: bool = False
     """For a learned confidence: whether it foretells right and wrong better than the softmax, beyond noise."""
+    recipe: dict[str, Any] = field(default_factory=dict, compare=False)
+    """How to make it again from the run's files."""
 
     @property
     def name(self) -> str:

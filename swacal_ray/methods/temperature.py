@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
-Floats = NDArray[np.float64]
+from swacal_ray.metrics.predictions import Floats, Ints
+
 _WIDEST = math.log(1000)
 
 
-def fit_temperature(log_probs: Floats, labels: NDArray[np.int64]) -> float:
+def fit_temperature(log_probs: Floats, labels: Ints) -> float:
     """The temperature of least NLL, under a standard normal prior on its logarithm.
 
     The prior weighs as little as a few examples, but it keeps a small split without errors from driving the

@@ -1,17 +1,18 @@
 """The methods of each kind of branch."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 
 import torch
 
 from swacal_ray.methods.averaging import BATCHNORM_IMAGES, average
+from swacal_ray.methods.selection import Candidate
 from swacal_ray.methods.swag import Posterior
 from swacal_ray.pipeline.evaluation import Evaluator
 from swacal_ray.pipeline.events import Status
 from swacal_ray.pipeline.own_model import check_checkpoint
 from swacal_ray.pipeline.stage import Stage
-from swacal_ray.pipeline.teaching import best_teacher
-from swacal_ray.store.folder import Json
+from swacal_ray.pipeline.teaching import teacher_of
 from swacal_ray.store.stage import AVERAGED, EVALUATION, FINAL, step_file
 from swacal_ray.store.tensors import Weights, read_tensors
 from swacal_ray.training.batchnorm import refresh_batchnorm
@@ -23,29 +24,29 @@ def evaluate(evaluator: Evaluator) -> None:
     """Store the predictions, and then how each method is made, which marks the branch as evaluated."""
     stage, world = evaluator.stage, evaluator.world
     world.on_first(lambda: stage.files.home.remove(EVALUATION))
-    record = {"fingerprint": stage.evaluation, "methods": _METHODS[stage.kind](evaluator)}
+    record = {"fingerprint": stage.evaluation, "candidates": list(map(asdict, _METHODS[stage.kind](evaluator)))}
     world.on_first(lambda: stage.files.home.write_json(EVALUATION, record))
 
 
-def _baseline(evaluator: Evaluator) -> Json:
+def _baseline(evaluator: Evaluator) -> list[Candidate]:
     plan, stage = evaluator.plan, evaluator.stage
-    methods = evaluator.network("sgd", stage.files.home / FINAL, plan.settings.eval.dropout_samples)
+    found = evaluator.network("sgd", stage.files.home / FINAL, plan.settings.eval.dropout_samples)
     if plan.settings.model.checkpoint:
         evaluator.world.on_first(lambda: check_checkpoint(plan, stage, evaluator.emit))
-    return methods
+    return found
 
 
-def _cycles(evaluator: Evaluator) -> Json:
+def _cycles(evaluator: Evaluator) -> list[Candidate]:
     evaluator.emit(Status("Averaging the snapshots"))
     stage, world = evaluator.stage, evaluator.world
     classifier = evaluator.classifier(world.on_first(lambda: average(_snapshots(stage))))
     refresh_batchnorm(classifier, evaluator.batches.sample(BATCHNORM_IMAGES), world)
     averaged = evaluator.network("swa", evaluator.write(AVERAGED, classifier))
     members = [stage.files.snapshots / step_file(step) for step in stage.schedule.snapshot_steps]
-    return averaged | evaluator.ensemble({"ensemble_probs": "probs", "ensemble_logits": "logits"}, members)
+    return averaged + evaluator.ensemble({"ensemble_probs": "probs", "ensemble_logits": "logits"}, members)
 
 
-def _swag(evaluator: Evaluator) -> Json:
+def _swag(evaluator: Evaluator) -> list[Candidate]:
     """The samples are stored like snapshots, since each needs BatchNorm statistics that take training data."""
     evaluator.emit(Status("Sampling SWAG"))
     settings, world, classifier = evaluator.plan.settings, evaluator.world, evaluator.classifier()
@@ -60,15 +61,15 @@ def _swag(evaluator: Evaluator) -> Json:
     return evaluator.ensemble({"swag": "probs"}, members, rank=world.on_first(lambda: fitted[0].rank))
 
 
-def _deep_ensemble(evaluator: Evaluator) -> Json:
+def _deep_ensemble(evaluator: Evaluator) -> list[Candidate]:
     return evaluator.ensemble({"deep_ensemble": "probs"}, [seed.files.home / FINAL for seed in evaluator.stage.parents])
 
 
-def _distilled(evaluator: Evaluator) -> Json:
-    methods = evaluator.network("distilled", evaluator.stage.files.home / FINAL)
-    teacher = evaluator.world.on_first(lambda: best_teacher(evaluator.stage))
-    methods["distilled"]["recipe"]["teacher"] = teacher.name
-    return methods
+def _distilled(evaluator: Evaluator) -> list[Candidate]:
+    stage = evaluator.stage
+    teacher = evaluator.world.on_first(lambda: teacher_of(stage))
+    passes = len(teacher.recipe["members"]) * stage.steps
+    return evaluator.network("distilled", stage.files.home / FINAL, teacher=teacher.name, teacher_passes=passes)
 
 
 def _snapshots(cycles: Stage) -> Iterator[Weights]:
@@ -76,7 +77,7 @@ def _snapshots(cycles: Stage) -> Iterator[Weights]:
     return (read_tensors(cycles.files.snapshots, step_file(step))[0] for step in cycles.schedule.snapshot_steps)
 
 
-_METHODS: dict[str, Callable[[Evaluator], Json]] = {
+_METHODS: dict[str, Callable[[Evaluator], list[Candidate]]] = {
     "sgd": _baseline,
     "cycles": _cycles,
     "swag": _swag,

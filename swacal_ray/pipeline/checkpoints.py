@@ -9,6 +9,7 @@ from swacal_ray.store.folder import Json
 from swacal_ray.store.stage import EVALUATION, FINAL, STATE, TRAINING, step_file, steps_in
 from swacal_ray.store.tensors import DamagedFileError, Weights, read_tensors, write_tensors
 from swacal_ray.store.uploads import Uploads
+from swacal_ray.training.loop import Recorder
 from swacal_ray.training.pace import Pace
 from swacal_ray.training.state import TrainState
 
@@ -29,7 +30,7 @@ def last_checkpoint(stage: Stage, emit: Emit) -> tuple[Weights, Json] | None:
     return None
 
 
-class StageRecorder:
+class StageRecorder(Recorder):
     """The first worker's record of a stage: snapshots, a checkpoint each epoch and on a timer, and progress."""
 
     def __init__(self, stage: Stage, checkpoint_seconds: float, emit: Emit) -> None:
@@ -52,31 +53,14 @@ class StageRecorder:
     def drain(self) -> None:
         self._uploads.close()
 
-    def finish(self, state: TrainState, pace: Pace, is_streamed: bool) -> None:
-        """Store the stage's result, mark it as trained, and only then let its checkpoints go."""
-        files = self._stage.files
-        if self._stage.kind == "trunk":
-            write_tensors(files.home, STATE, *state.capture())
-        elif self._stage.kind != "cycles":
-            write_tensors(files.home, FINAL, state.classifier.weights())
-        record = {"steps": state.updates, "workers": state.world.size, "device": state.world.device.type}
-        files.home.write_json(
-            TRAINING, record | {"history": state.history, "pace": asdict(pace) | {"streamed": is_streamed}}
-        )
-        files.checkpoints.remove("")
 
-
-class NoRecorder:
-    """The other workers': they hold the same state, so they store nothing."""
-
-    def snapshot(self, state: TrainState) -> None:
-        pass
-
-    def settled(self, state: TrainState, ends_epoch: bool) -> None:
-        pass
-
-    def drain(self) -> None:
-        pass
-
-    def finish(self, state: TrainState, pace: Pace, is_streamed: bool) -> None:
-        pass
+def store_result(stage: Stage, state: TrainState, pace: Pace, is_streamed: bool) -> None:
+    """Store what the stage trained, mark it as trained, and only then let its checkpoints go."""
+    if stage.kind == "trunk":
+        write_tensors(stage.files.home, STATE, *state.capture())
+    elif stage.kind != "cycles":
+        write_tensors(stage.files.home, FINAL, state.classifier.weights())
+    record: Json = {"steps": state.updates, "workers": state.world.size, "device": state.world.device.type}
+    record |= {"history": state.history, "pace": asdict(pace) | {"streamed": is_streamed}}
+    stage.files.home.write_json(TRAINING, record)
+    stage.files.checkpoints.remove("")

@@ -13,10 +13,10 @@ from swacal_ray.metrics.classes import by_class, prevalence_only
 from swacal_ray.metrics.predictions import SOFTMAX, Predictions
 from swacal_ray.metrics.slices import by_slice, slices
 from swacal_ray.pipeline.course import course_of
-from swacal_ray.pipeline.figures import figures_of, held_out_predictions, over_seeds, reference_of
+from swacal_ray.pipeline.figures import figures_of, over_seeds, reference_of
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.shipping import ship
-from swacal_ray.pipeline.stored import branch_of, candidates_of, recipe_of
+from swacal_ray.pipeline.stored import branch_of, candidates_of, with_predictions
 from swacal_ray.reporting.notes import notes_on
 from swacal_ray.reporting.verdict import verdict
 from swacal_ray.store.folder import Json
@@ -39,16 +39,15 @@ def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None =
     everyone, reference = candidates_of(*plan.branches), reference_of(plan)
     selected = with_learned_confidence(selected or select(everyone, options.max_forward_passes), everyone)
     methods = {}
-    for candidate in everyone:
-        predictions = held_out_predictions(plan, candidate)
+    for candidate, predictions in with_predictions(plan, everyone):
         _publish(plan, candidate, predictions)
-        methods[candidate.name] = figures_of(plan, candidate, predictions, reference)
-        methods[candidate.name]["recipe"] = recipe_of(plan.branches, candidate)
+        methods[candidate.name] = figures_of(plan, candidate, predictions, reference) | {"recipe": candidate.recipe}
+        if candidate == selected:
+            chosen = predictions
     for name, spreads in over_seeds(plan, methods).items():
         methods[name]["seeds"] = spreads
 
-    chosen = held_out_predictions(plan, selected)
-    decisions, refusals = ship(plan, selected.name, methods[selected.name]["recipe"], chosen)
+    decisions, refusals = ship(plan, selected, chosen)
     test, columns = chosen["test"], dataset.splits["test"].extra
     report = {
         "name": run.name,
@@ -81,7 +80,7 @@ def _publish(plan: Plan, candidate: Candidate, predictions: Mapping[str, Predict
         plan.run.predictions.write_table(f"{candidate.name}.{split}.parquet", table)
     if plan.settings.eval.corruptions:
         name = f"{candidate.name}.{CORRUPTED}.parquet"
-        plan.run.predictions.write(name, branch_of(plan.branches, candidate).files.predictions.read(name))
+        plan.run.predictions.write(name, branch_of(plan, candidate).files.predictions.read(name))
 
 
 def _with_columns(table: pa.Table, extra: Mapping[str, list[str]]) -> pa.Table:

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from swacal_ray.data.corruptions import CORRUPTED, VARIANTS
 from swacal_ray.errors import DivergedError
-from swacal_ray.methods.calibration import MOST_LOG_ODDS
+from swacal_ray.methods.calibration import MOST_LOG_ODDS, Calibration
 from swacal_ray.methods.confidence import Answers, fit_separate
 from swacal_ray.methods.dropout import sample_dropout
 from swacal_ray.methods.ensembles import Combine, Ensemble
-from swacal_ray.methods.selection import candidates
+from swacal_ray.methods.selection import Candidate, candidates
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.metrics.shift import corruption_table
 from swacal_ray.pipeline.corrupted import Corrupted
@@ -62,7 +62,7 @@ class Evaluator:
         self.world.on_first(lambda: write_tensors(self.stage.files.home, name, classifier.weights()))
         return self.stage.files.home / name
 
-    def network(self, method: str, file: Folder, dropout_samples: int = 0) -> Json:
+    def network(self, method: str, file: Folder, dropout_samples: int = 0, **facts: object) -> list[Candidate]:
         """A method of one network, with its learned confidence if there is one. With samples, also `mc_dropout`."""
         self.emit(Status(f"Evaluating {method}"))
         classifier, own_file = self.classifier(self.read(file)), file
@@ -77,16 +77,15 @@ class Evaluator:
 
         results, classes = self._run(classifier, forward), self.architecture.classes
         kind = classifier.confidence.kind if classifier.confidence else None
-        methods = self._store(
-            method, {name: v[:, classes:] for name, v in results.items()}, [own_file], confidence=kind
-        )
+        plain = {name: values[:, classes:] for name, values in results.items()}
+        found = self._store(method, plain, [own_file], confidence=kind, **facts)
         # Not so without dropout, or with one that is never called.
         if (results["val"][:, :classes] - results["val"][:, classes : 2 * classes]).abs().max() > 1e-12:
             sampled = {name: values[:, :classes] for name, values in results.items()}
-            methods |= self._store("mc_dropout", sampled, [file], dropout_samples=dropout_samples)
-        return methods
+            found += self._store("mc_dropout", sampled, [file], dropout_samples=dropout_samples)
+        return found
 
-    def ensemble(self, ways: Mapping[str, Combine], members: list[Folder], **facts: object) -> Json:
+    def ensemble(self, ways: Mapping[str, Combine], members: list[Folder], **facts: object) -> list[Candidate]:
         """A method for each way to combine the same members."""
         classifier, ensembles = self.classifier(), {name: Ensemble() for name in self._predicted}
         for number, file in enumerate(members, start=1):
@@ -94,11 +93,11 @@ class Evaluator:
             classifier.load(self.read(file))
             for name, logits in self._run(classifier, classifier).items():
                 ensembles[name].add(logits)
-        methods: Json = {}
+        found = []
         for method, combine in ways.items():
             log_probs = {name: ensemble.log_probs(combine) for name, ensemble in ensembles.items()}
-            methods |= self._store(method, log_probs, members, combine=combine, **facts)
-        return methods
+            found += self._store(method, log_probs, members, combine=combine, **facts)
+        return found
 
     @property
     def _predicted(self) -> dict[str, Examples]:
@@ -128,7 +127,7 @@ class Evaluator:
         judged.confidence.load_state_dict(fitted)
         return judged
 
-    def _store(self, method: str, results: BySplit, members: list[Folder], **facts: object) -> Json:
+    def _store(self, method: str, results: BySplit, members: list[Folder], **facts: object) -> list[Candidate]:
         """`results` are log-probabilities, and in one more column the log-odds of any learned confidence."""
         for name, values in results.items():
             if not values.isfinite().all():
@@ -138,7 +137,7 @@ class Evaluator:
         recipe |= {"confidence": self.architecture.confidence} | facts
         passes, folder = len(members) * max(recipe["dropout_samples"], 1), self.stage.files.predictions
 
-        def store() -> list[Json]:
+        def store() -> list[Candidate]:
             predictions = {name: self._predictions(name, values.cpu()) for name, values in results.items()}
             found = candidates(method, self.stage.key, passes, predictions["val"], self.plan.class_bias)
             if corrupted := predictions.pop(CORRUPTED, None):  # too many to keep whole, so calibrated here
@@ -147,9 +146,9 @@ class Evaluator:
                     folder.write_table(f"{candidate.name}.{CORRUPTED}.parquet", table)
             for name, of_split in predictions.items():
                 folder.write_table(f"{method}.{name}.parquet", of_split.to_table())
-            return list(map(asdict, found))
+            return _with_recipes(found, recipe)
 
-        return {method: {"recipe": recipe, "candidates": self.world.on_first(store)}}
+        return self.world.on_first(store)
 
     def _predictions(self, name: str, values: Tensor) -> Predictions:
         classes, examples = self.architecture.classes, self.splits[name]
@@ -157,3 +156,13 @@ class Evaluator:
         has_network = values.shape[1] > classes
         learned = values[:, -1].clamp(-MOST_LOG_ODDS, MOST_LOG_ODDS).sigmoid().numpy() if has_network else None
         return Predictions(split.ids, split.labels, values[:, :classes].numpy(), split.units, learned=learned)
+
+
+def _with_recipes(found: list[Candidate], recipe: Json) -> list[Candidate]:
+    """A confidence network goes along wherever it fits the answers; `learned` says whether it gives the confidence."""
+
+    def own(calibration: Calibration) -> Json:
+        platt = None if calibration.bias else found[-1].calibration.platt
+        return recipe | asdict(calibration) | {"platt": platt, "learned": calibration.platt is not None}
+
+    return [replace(candidate, recipe=own(candidate.calibration)) for candidate in found]

@@ -5,39 +5,34 @@ from collections.abc import Mapping, Sequence
 from swacal_ray.data.corruptions import CORRUPTED
 from swacal_ray.data.manifest import OPEN
 from swacal_ray.data.shift import SHIFT
-from swacal_ray.methods.selection import MOST_TEACHERS, REFERENCE, Candidate
+from swacal_ray.methods.selection import REFERENCE, Candidate
 from swacal_ray.metrics.intervals import spread
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.metrics.scores import nll_difference, score
 from swacal_ray.metrics.shift import open_set, under_corruption
 from swacal_ray.pipeline.plan import Plan
-from swacal_ray.pipeline.stage import Stage
-from swacal_ray.pipeline.stored import branch_of, candidates_of, predictions_of, recipe_of
+from swacal_ray.pipeline.stored import branch_of, candidates_of, predictions_of, with_predictions
 from swacal_ray.store.folder import Json
 
 _OVER_SEEDS = ("accuracy", "confidence", "nll", "brier", "ece", "rmsce", "mce", "aurc", "auroc", "fpr_at_95")
 
 
-def held_out_predictions(plan: Plan, candidate: Candidate) -> dict[str, Predictions]:
-    return {split: predictions_of(plan.branches, candidate, split) for split in plan.held_out}
-
-
 def reference_of(plan: Plan) -> Predictions | None:
     """The test predictions that every method is compared with."""
     baseline = candidates_of(plan.baseline) if plan.baseline else []
-    return next((predictions_of(plan.branches, c, "test") for c in baseline if c.name == REFERENCE), None)
+    return next((predictions_of(plan, c, "test") for c in baseline if c.name == REFERENCE), None)
 
 
 def figures_of(
     plan: Plan, candidate: Candidate, predictions: Mapping[str, Predictions], reference: Predictions | None
 ) -> Json:
     """A method's entry in the report."""
-    bins, branch = plan.settings.eval.bins, branch_of(plan.branches, candidate)
+    bins = plan.settings.eval.bins
     figures = {
         "forward_passes": candidate.forward_passes,
         "temperature": candidate.calibration.temperature,
         "cv_nll": candidate.cv_nll,
-        **_cost(branch, recipe_of([branch], candidate)),
+        **_cost(plan, candidate),
         **{split: score(predictions[split], bins) for split in ("val", "test", SHIFT) if split in predictions},
         "nll_difference": reference and nll_difference(predictions["test"], reference),
     }
@@ -46,7 +41,7 @@ def figures_of(
     if OPEN in predictions:
         figures[OPEN] = open_set(predictions["test"], predictions[OPEN])
     if plan.settings.eval.corruptions:
-        table = branch.files.predictions.read_table(f"{candidate.name}.{CORRUPTED}.parquet")
+        table = branch_of(plan, candidate).files.predictions.read_table(f"{candidate.name}.{CORRUPTED}.parquet")
         figures[CORRUPTED] = under_corruption(table, bins)
     return figures
 
@@ -56,9 +51,9 @@ def over_seeds(plan: Plan, methods: Json) -> dict[str, Json]:
     entries = {name: [figures] for name, figures in methods.items()}
     for other in map(plan.for_seed, plan.seeds[1:]):
         reference = reference_of(other)
-        for candidate in candidates_of(*(branch for branch in other.branches if branch.kind != "deep_ensemble")):
-            figures = figures_of(other, candidate, held_out_predictions(other, candidate), reference)
-            entries.get(candidate.name, []).append(figures)
+        own = candidates_of(*(branch for branch in other.branches if branch.kind != "deep_ensemble"))
+        for candidate, predictions in with_predictions(other, own):
+            entries.get(candidate.name, []).append(figures_of(other, candidate, predictions, reference))
     return {name: _spreads(seeds) for name, seeds in entries.items() if len(seeds) == len(plan.seeds)}
 
 
@@ -76,12 +71,12 @@ def _spreads(seeds: Sequence[Json]) -> Json:
     return spreads | {"n": len(seeds), "nll_difference": paired}
 
 
-def _cost(branch: Stage, recipe: Json) -> Json:
+def _cost(plan: Plan, candidate: Candidate) -> Json:
     """The optimizer steps that this method alone would take, and what else there is to know of how it was made."""
+    branch, recipe = branch_of(plan, candidate), candidate.recipe
     needed = branch.lineage
-    facts: Json = {key: recipe[key] for key in ("rank", "teacher") if key in recipe}
-    if "teacher" in facts:
-        teacher = next(c for c in candidates_of(*branch.parents) if c.name == facts["teacher"])
-        needed = {branch} | branch.parents[0].lineage | branch_of(branch.parents, teacher).lineage
-        facts["teacher_passes"] = min(teacher.forward_passes, MOST_TEACHERS) * branch.steps
+    if "teacher" in recipe:  # of the ensembles that a student could have had, only its own counts
+        teacher = next(c for c in candidates_of(*branch.parents) if c.name == recipe["teacher"])
+        needed = {branch} | plan.cycles.lineage | branch_of(plan, teacher).lineage
+    facts = {key: recipe[key] for key in ("rank", "teacher", "teacher_passes") if key in recipe}
     return {"train_steps": sum(stage.steps for stage in needed)} | facts

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from swacal_ray.data.corruptions import CORRUPTED
 from swacal_ray.errors import DivergedError
 from swacal_ray.pipeline.branches import evaluate
-from swacal_ray.pipeline.checkpoints import NoRecorder, StageRecorder, last_checkpoint
+from swacal_ray.pipeline.checkpoints import StageRecorder, last_checkpoint, store_result
 from swacal_ray.pipeline.corrupted import Corrupted
 from swacal_ray.pipeline.evaluation import Evaluator
 from swacal_ray.pipeline.events import Emit, Status, Stepped
@@ -19,7 +19,7 @@ from swacal_ray.training.augment import Augmentation
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.examples import Examples, Streamed
-from swacal_ray.training.loop import train
+from swacal_ray.training.loop import Recorder, train
 from swacal_ray.training.models import build
 from swacal_ray.training.state import Optimization, TrainState, repays_compiling
 from swacal_ray.training.world import World
@@ -59,14 +59,14 @@ def _train_stage(plan: Plan, stage: Stage, model: Architecture, batches: Batches
     if stage.steps:
         emit(Stepped(stage.key, state.step))
     interval = 60 * plan.settings.train.checkpoint_minutes
-    recorder = StageRecorder(stage, interval, emit) if world.is_first else NoRecorder()
+    recorder = StageRecorder(stage, interval, emit) if world.is_first else Recorder()  # the others hold the same state
     try:
         pace = train(state, batches, stage.schedule, val, recorder)
     except DivergedError as error:
         raise DivergedError(f"{error} Lower {_RATE_SETTINGS.get(stage.kind, 'train.lr')}.") from None
     finally:  # a checkpoint on its way is worth keeping, above all when training has just failed
         recorder.drain()
-    world.on_first(lambda: recorder.finish(state, pace, isinstance(batches.examples, Streamed)))
+    world.on_first(lambda: store_result(stage, state, pace, isinstance(batches.examples, Streamed)))
 
 
 def _starting_state(plan: Plan, stage: Stage, model: Architecture, batches: Batches, emit: Emit) -> TrainState:

@@ -25,10 +25,10 @@ def render_page(report: Json, input_sheet: bytes | None = None) -> str:
         "speed": describe_speed(report["speed"]),
         "inputs": input_sheet and f"data:image/png;base64,{b64encode(input_sheet).decode()}",
     }
-    return render("report.html", figures_of(report), report=report, **values)
+    return render("report.html", plots_of(report), report=report, **values)
 
 
-def figures_of(report: Json) -> dict[str, Figure]:
+def plots_of(report: Json) -> dict[str, Figure]:
     figures = {
         "reliability": before_and_after(report),
         "classes": by_class(rarest(report)),

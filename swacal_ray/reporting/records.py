@@ -118,7 +118,7 @@ def _run_files(plan: Plan, report: Json) -> dict[str, bytes]:
     from swacal_ray.reporting import page  # Matplotlib is slow to import, and a finished record needs none
     from swacal_ray.reporting.plots.style import encode
 
-    images = {f"{name}.png": encode(figure, "png") for name, figure in page.figures_of(report).items()}
+    images = {f"{name}.png": encode(figure, "png") for name, figure in page.plots_of(report).items()}
     return images | {name: plan.run.root.read(name) for name in (CONFIG, REPORT, PAGE)}
 
 

@@ -15,13 +15,9 @@ def verdict(report: Json) -> str:
     return " ".join([_of_run(report), *_of_classes(report), *_of_confidence(report), *sweep])
 
 
-def missed_classes(report: Json) -> list[Json]:
-    """Those of which the selected method gets less than half right, the worst first."""
-    return sorted((row for row in report["by_class"] if 2 * row["found"] < row["count"]), key=lambda row: row["recall"])
-
-
 def _of_classes(report: Json) -> Iterator[str]:
-    if missed := missed_classes(report):
+    missed = sorted((row for row in report["by_class"] if 2 * row["found"] < row["count"]), key=lambda r: r["recall"])
+    if missed:
         counts = [f"{row['class']} (it finds {row['found']:,} of {row['count']:,})" for row in missed]
         yield f"It misses most examples of {some(counts, 3)}."
         blind = report["prevalence_only"]["accuracy"]

@@ -1,7 +1,7 @@
 """A sweep's conclusion: the winner becomes the run's result, and every trial joins the report."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from swacal_ray.config.load import changed
@@ -11,9 +11,9 @@ from swacal_ray.methods.selection import Candidate, merit, select
 from swacal_ray.metrics.predictions import Predictions
 from swacal_ray.metrics.scores import nll_difference
 from swacal_ray.pipeline.conclusion import conclude
-from swacal_ray.pipeline.figures import figures_of, held_out_predictions, reference_of
+from swacal_ray.pipeline.figures import figures_of, reference_of
 from swacal_ray.pipeline.plan import Plan
-from swacal_ray.pipeline.stored import candidates_of, predictions_of
+from swacal_ray.pipeline.stored import candidates_of, predictions_of, with_predictions
 from swacal_ray.store.folder import Json
 from swacal_ray.sweep.agenda import Agenda, Trial
 from swacal_ray.sweep.search import label, space
@@ -38,7 +38,7 @@ def conclude_sweep(base: Plan, agenda: Agenda) -> Json:
         finished, key=lambda pair: merit(pair[0].best.forward_passes, pair[0].best.cv_nll, budget)
     )
     best_trial, best_plan = finished_by_merit[0]
-    best_val = predictions_of(best_plan.branches, best_trial.best, "val")
+    best_val = predictions_of(best_plan, best_trial.best, "val")
     # Each baseline stands with the best trial on its own trunk.
     baselines = {plan.baseline: (trial, plan) for trial, plan in reversed(finished_by_merit) if plan.baseline}
     owners = {c: pair for baseline, pair in baselines.items() for c in candidates_of(baseline)}
@@ -82,13 +82,13 @@ def rows(plan: Plan, candidates: Sequence[Candidate], best_val: Predictions | No
         values |= {"shape": settings.swa.shape, "peak_lr": settings.peak_lr, "floor_lr": settings.floor_lr}
         values |= {"cycle_epochs": settings.cycle_epochs, "snapshots": settings.cycles}
 
-    def results(candidate: Candidate) -> Json:
-        predictions = held_out_predictions(plan, candidate)
+    def results(candidate: Candidate, predictions: Mapping[str, Predictions]) -> Json:
         behind = best_val and nll_difference(predictions["val"], best_val)
         return figures_of(plan, candidate, predictions, reference) | {"name": candidate.name, "behind_best": behind}
 
     def row(plain: Candidate, *calibrated: Candidate) -> Json:
-        scaled = results(min(calibrated, key=lambda candidate: candidate.cv_nll))
-        return values | {"branch": plain.branch, "method": plain.method, **results(plain), "scaled": scaled}
+        best = min(calibrated, key=lambda candidate: candidate.cv_nll)
+        own, scaled = itertools.starmap(results, with_predictions(plan, [plain, best]))
+        return values | {"branch": plain.branch, "method": plain.method, **own, "scaled": scaled}
 
     return [row(*alike) for _, alike in itertools.groupby(candidates, lambda candidate: candidate.method)]

@@ -42,8 +42,10 @@ class Augmentation:
         rows = torch.where(flips >= 2, height - 1 - rows, rows)
         columns = torch.where(flips % 2 == 1, width - 1 - columns, columns)
         frames = pixels.reshape(count, -1, height * width, 3)
-        sources = (rows[:, :, None] * width + columns[:, None, :]).reshape(count, 1, -1, 1)
-        return frames.gather(2, sources.expand_as(frames)).reshape(pixels.shape)
+        sources = (rows[:, :, None] * width + columns[:, None, :]).reshape(count, 1, 1, -1)
+        moved = torch.empty_like(frames)
+        torch.gather(frames.mT, 3, sources.expand_as(frames.mT), out=moved.mT)  # fastest along the last axis
+        return moved.reshape(pixels.shape)
 
 
 def _mirror(index: Tensor, length: int) -> Tensor:

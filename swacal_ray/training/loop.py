@@ -1,7 +1,5 @@
 """The training loop. The trunk, the SGD baseline and every cyclic tail are all this one function."""
 
-from typing import Protocol
-
 import torch.nn.functional as F
 
 from swacal_ray.errors import DivergedError
@@ -18,12 +16,17 @@ SETTLE_EVERY = 20
 """Steps between looks at the loss. Looking waits for the device, so it is not done on every step."""
 
 
-class Recorder(Protocol):
+class Recorder:
+    """What the loop tells the outside. By itself it keeps nothing."""
+
     def snapshot(self, state: TrainState) -> None:
         """Keep the weights: the rate is at a minimum."""
 
     def settled(self, state: TrainState, ends_epoch: bool) -> None:
         """The state is sound and complete, so this is a moment to show progress or to checkpoint."""
+
+    def drain(self) -> None:
+        """Wait until all that was to be kept is stored."""
 
 
 def train(state: TrainState, batches: Batches, schedule: Schedule, val: Examples, recorder: Recorder) -> Pace:
@@ -54,8 +57,9 @@ def _refresh_statistics(state: TrainState, batches: Batches) -> None:
 
 def _close_epoch(state: TrainState, batches: Batches, val: Examples, schedule: Schedule) -> None:
     state.share_buffers()
-    with evaluating(state.classifier):
-        logits = outputs(state.classifier, val, batches.size, state.world).double()
+    # In training's precision, since this only draws the curves. Strict float32 would cost a GPU several times as much.
+    with evaluating(state.classifier), state.autocast():
+        logits = outputs(lambda pixels: state.classifier(pixels).double(), val, batches.size, state.world)
     if not logits.isfinite().all():
         raise _diverged(state, batches, schedule)
     loss, right, seen = state.tally.tolist()

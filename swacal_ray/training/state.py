@@ -64,7 +64,7 @@ class TrainState:
         """One optimizer step on this worker's share of the batch. Nothing in it waits for the device."""
         self._seed_dropout()
         self._optimizer.param_groups[0]["lr"] = lr
-        with torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None):
+        with self.autocast():
             loss, tally = self._objective(pixels, targets)
         self._unsettled += tally
         # DDP averages over workers, so this gives the mean over the global batch even where the shares differ.
@@ -75,6 +75,9 @@ class TrainState:
 
         self.step += 1
         self.updates += 1
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None)
 
     def settle(self) -> bool:
         """Pool the workers' tallies, and say whether the loss is still finite. This waits for the device."""

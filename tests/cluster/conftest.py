@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import fsspec
 import pytest
-import torch
 
 from services import SECRET, Gate, Minio, MlflowServer, RayCluster, Relay, program
-from support import PROJECT, TESTS, TINY, Commands, assert_same_predictions, wait_for
+from support import PROJECT, TESTS, TINY, Commands, wait_for
 from swacal_ray.store.folder import Folder
-from swacal_ray.store.tensors import read_tensors
 
 
 @dataclass
@@ -27,10 +25,10 @@ class Site:
         places = "data.path=s3://bucket/images", "storage=s3://bucket/runs", f"tracking.uri={self.mlflow.url}"
         return ["images", *TINY, "model.name=networks:gated", *places, f"name={run.url.rpartition('/')[2]}", *more]
 
-    def start(self, run, *more, command="train"):
+    def start(self, run, *more, **environment):
         """A driver outside the job server, so that the test has its process."""
-        script = PROJECT / f"jobs/{command}.py"
-        return self.commands.start(sys.executable, script, *self.words(run, *more), RAY_ADDRESS=self.ray.address)
+        command = sys.executable, PROJECT / "jobs/train.py", *self.words(run, *more)
+        return self.commands.start(*command, RAY_ADDRESS=self.ray.address, **environment)
 
     def submit(self, run, *more, command="train"):
         return self.submit_words(command, *self.words(run, *more))
@@ -48,21 +46,6 @@ class Site:
     def assert_clean(self):
         wait_for(lambda: not self.ray.leftovers(), seconds=90, pause=0.5)
 
-    def assert_same(self, run, reference):
-        """Bit for bit, with one MLflow run, and nothing left on the cluster."""
-        assert_same_predictions(run, reference)
-        torch.testing.assert_close(snapshots(run), snapshots(reference), rtol=0, atol=0)
-        client, (parent,), children = self.mlflow.runs(run)
-        assert (parent.info.status, len(children)) == ("FINISHED", 10)
-        assert sorted(p.step for p in client.get_metric_history(parent.info.run_id, "val_loss")) == [*range(5, 41, 5)]
-        self.assert_clean()
-
-
-def snapshots(run):
-    (branch,) = (run / "snapshots").names()
-    folder = run / "snapshots" / branch
-    return {name: read_tensors(folder, name)[0] for name in folder.names()}
-
 
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory, images):
@@ -77,8 +60,10 @@ def servers(tmp_path_factory, images):
         s3 = fsspec.filesystem("s3", use_listings_cache=False)
         s3.mkdir("bucket")
         s3.put(str(images), "bucket/images", recursive=True)
-        yield Site(commands, minio, relay, MlflowServer(commands, "s3://bucket/mlflow"), RayCluster(commands), gate)
-        relay.shutdown()
+        mlflow, ray = MlflowServer(commands), RayCluster(commands)
+        mlflow.wait()
+        with relay:
+            yield Site(commands, minio, relay, mlflow, ray, gate)
 
 
 @pytest.fixture

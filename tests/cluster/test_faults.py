@@ -1,4 +1,7 @@
-"""No fault costs more than the work since the last good checkpoint. An epoch is 5 steps; the trunk has 30."""
+"""No fault costs more than the work since the last good checkpoint. An epoch is 5 steps; the trunk has 30.
+
+Starting a job takes far longer than training it, so one run suffers every fault in turn.
+"""
 
 import os
 import signal
@@ -6,11 +9,110 @@ import time
 
 import psutil
 import pytest
+import torch
 
-from support import wait_for
+from support import assert_same_predictions, wait_for
 from swacal_ray.store.stage import step_file
+from swacal_ray.store.tensors import read_tensors
 
 pytestmark = pytest.mark.cluster
+
+
+def test_after_every_fault_a_run_ends_bit_identical_with_one_mlflow_run(site, run, unbroken):
+    lose_a_worker_and_a_node_and_the_driver_in_the_trunk(site, run)
+    press_ctrl_c_and_truncate_the_checkpoint(site, run)
+    kill_during_a_slow_snapshot_upload(site, run)
+    lose_storage_for_ten_seconds_and_the_driver_inside_a_cycle(site, run)
+    assert resumptions(site.finish(site.start(run))) == ["Resuming cycles at step 35."]
+
+    assert_same_predictions(run, unbroken[0])
+    torch.testing.assert_close(snapshots(run), snapshots(unbroken[0]), rtol=0, atol=0)
+    client, (parent,), children = site.mlflow.runs(run)
+    assert (parent.info.status, len(children)) == ("FINISHED", 10)
+    assert sorted(p.step for p in client.get_metric_history(parent.info.run_id, "val_loss")) == [*range(5, 41, 5)]
+    site.assert_clean()
+
+
+def lose_a_worker_and_a_node_and_the_driver_in_the_trunk(site, run):
+    site.gate.close(after_steps=7)
+    job = site.start(run)
+    workers = held(site, job, run, "trunk", checkpoint=5)
+    assert f"is in use: process {job.pid}" in site.finish(site.start(run), code=2)
+
+    os.kill(workers[0][0], signal.SIGKILL)
+    wait_until_gone(workers)
+    site.gate.open(until=7)
+    workers = held(site, job, run, "trunk", checkpoint=10)
+
+    site.ray.drop(workers[0][1])
+    wait_until_gone(workers)
+    site.gate.open(until=7)
+    site.ray.fill()
+    workers = held(site, job, run, "trunk", checkpoint=15)
+
+    end(site, job, workers, signal.SIGKILL)
+    assert resumptions(job.output()) == ["Resuming trunk at step 5.", "Resuming trunk at step 10."]
+
+
+def press_ctrl_c_and_truncate_the_checkpoint(site, run):
+    site.gate.close(after_steps=7)
+    job = site.start(run, MALLOC_PERTURB_="165")  # glibc overwrites freed memory, so that any use of it crashes
+    end(site, job, held(site, job, run, "trunk", checkpoint=20), signal.SIGINT)
+    assert resumptions(site.finish(job, code=130)) == ["Resuming trunk at step 15."]
+    assert site.mlflow.runs(run)[1][0].info.status == "KILLED"
+    folder = checkpoints(run, "trunk")
+    folder.write(step_file(20), folder.read(step_file(20))[:5000])
+
+
+def kill_during_a_slow_snapshot_upload(site, run):
+    site.relay.slow.set()
+    site.gate.close(after_steps=15 + 10 + 8)  # reached only if training does not wait for the upload
+    job = site.start(run)
+    workers = site.gate.reached(job)
+    assert site.relay.holding.wait(60)
+    end(site, job, workers, signal.SIGKILL)
+    site.relay.slow.clear()
+    assert "step 20 is damaged" in job.output()
+    assert resumptions(job.output()) == ["Resuming trunk at step 15."]
+    assert run.fs.find(f"{run}/snapshots") == checkpoints(run, "cycles").names() == []
+
+
+def lose_storage_for_ten_seconds_and_the_driver_inside_a_cycle(site, run):
+    site.gate.close(after_steps=1)  # before the first snapshot
+    job = site.start(run)
+    site.gate.reached(job)
+    site.minio.kill()
+    site.gate.open(until=6)
+    time.sleep(10)
+    site.minio.start()
+    end(site, job, held(site, job, run, "cycles", checkpoint=35), signal.SIGKILL)
+    shown = [
+        title for title in ("Trunk", "SGD branch", "Averaging branch", "Resuming", "failed") if title in job.output()
+    ]
+    assert shown == ["Averaging branch"]
+
+
+def held(site, job, run, kind, checkpoint):
+    """The job's workers, once they stand still one or two steps after a checkpoint that has been stored."""
+    workers = site.gate.reached(job)
+    wait_for(lambda: checkpoints(run, kind).has(step_file(checkpoint)), seconds=90)
+    return workers
+
+
+def end(site, job, workers, how):
+    job.send_signal(how)
+    job.wait()
+    wait_until_gone(workers)
+    site.assert_clean()
+    site.gate.open()
+
+
+def wait_until_gone(workers):
+    wait_for(lambda: not any(psutil.pid_exists(pid) for pid, _ in workers), seconds=90)
+
+
+def resumptions(output):
+    return [line for line in output.splitlines() if line.startswith("Resuming")]
 
 
 def checkpoints(run, kind):
@@ -18,85 +120,7 @@ def checkpoints(run, kind):
     return run / "checkpoints" / (names[0] if names else kind)
 
 
-def held(site, run, after_steps, kind, checkpoint):
-    """A job whose workers stand still, one or two steps after a checkpoint that has been stored."""
-    site.gate.close(after_steps)
-    job = site.start(run)
-    workers = site.gate.reached(job)
-    wait_for(lambda: checkpoints(run, kind).has(step_file(checkpoint)), seconds=30)
-    return job, workers
-
-
-def end(site, job, workers, how):
-    job.send_signal(how)
-    job.wait()
-    wait_for(lambda: not any(psutil.pid_exists(pid) for pid, _ in workers), seconds=90)
-    site.assert_clean()
-    site.gate.open()
-
-
-def test_a_killed_worker_is_replaced(site, run, unbroken):
-    job, workers = held(site, run, 7, "trunk", checkpoint=5)
-    os.kill(workers[0][0], signal.SIGKILL)
-    site.gate.open()
-    assert "Resuming trunk at step 5." in site.finish(job)
-    site.assert_same(run, unbroken[0])
-
-
-def test_a_driver_killed_in_the_trunk_and_again_inside_a_cycle(site, run, unbroken):
-    end(site, *held(site, run, 7, "trunk", checkpoint=5), signal.SIGKILL)
-    job, workers = held(site, run, 25 + 10 + 6, "cycles", checkpoint=35)
-    end(site, job, workers, signal.SIGKILL)
-    assert "Resuming trunk at step 5." in job.output()
-    assert "Resuming cycles at step 35." in site.finish(site.start(run))
-    site.assert_same(run, unbroken[0])
-
-
-def test_a_lost_node_and_then_ten_seconds_without_storage(site, run, unbroken):
-    job, workers = held(site, run, 7, "trunk", checkpoint=5)
-    site.ray.drop(workers[0][1])
-    wait_for(lambda: not any(psutil.pid_exists(pid) for pid, _ in workers))
-    site.gate.open()
-    site.gate.close(after_steps=25 + 10 + 1)  # before the first snapshot
-    site.ray.fill()
-    site.gate.reached(job)
-
-    site.minio.kill()
-    site.gate.open()
-    time.sleep(10)
-    site.minio.start()
-    output = site.finish(job)
-    assert [line for line in output.splitlines() if "Resuming" in line] == ["Resuming trunk at step 5."]
-    site.assert_same(run, unbroken[0])
-
-
-def test_a_kill_during_a_slow_snapshot_upload(site, run, unbroken):
-    site.relay.slow.set()
-    site.gate.close(after_steps=30 + 10 + 8)  # reached only if training does not wait for the upload
-    job = site.start(run)
-    workers = site.gate.reached(job)
-    assert site.relay.holding.wait(60)
-    end(site, job, workers, signal.SIGKILL)
-    site.relay.slow.clear()
-    assert run.fs.find(f"{run}/snapshots") == checkpoints(run, "cycles").names() == []
-    output = site.finish(site.start(run))
-    assert ("Trunk" in output, "SGD branch" in output, "Averaging branch" in output) == (False, False, True)
-    site.assert_same(run, unbroken[0])
-
-
-def test_ctrl_c_and_then_a_truncated_checkpoint(site, run, unbroken):
-    site.gate.close(after_steps=12)
-    job, _ = held(site, run, 7, "trunk", checkpoint=5)
-    site.gate.open(only=7)
-    workers = site.gate.reached(job)
-    folder = checkpoints(run, "trunk")
-    wait_for(lambda: folder.has(step_file(10)))
-    end(site, job, workers, signal.SIGINT)
-    site.finish(job, code=130)
-    assert site.mlflow.runs(run)[1][0].info.status == "KILLED"
-
-    folder.write(step_file(10), folder.read(step_file(10))[:5000])
-    output = site.finish(site.start(run))
-    assert "step 10 is damaged" in output
-    assert "Resuming trunk at step 5." in output
-    site.assert_same(run, unbroken[0])
+def snapshots(run):
+    (branch,) = (run / "snapshots").names()
+    folder = run / "snapshots" / branch
+    return {name: read_tensors(folder, name)[0] for name in folder.names()}

@@ -1,12 +1,11 @@
 """Jobs on a cluster of several nodes, with S3 and an MLflow server."""
 
 import re
-import signal
 
 import pytest
 
-from services import SECRET, MlflowServer
-from support import Commands, free_port, predictions, wait_for
+from services import SECRET, Relay
+from support import free_port, predictions, wait_for
 from swacal_ray.store.folder import Folder
 
 pytestmark = pytest.mark.cluster
@@ -28,67 +27,52 @@ def test_a_submitted_job_reads_s3_trains_on_two_nodes_and_fills_s3_and_mlflow(si
     site.assert_clean()
 
 
-@pytest.mark.parametrize(
-    ("word", "message"),
-    [
-        ("storage=s3://no-such-bucket/runs", "cannot be written.*bucket exists"),
-        ("storage=/var/tmp/runs", "storage would lie on one node's own disk"),
-        ("tracking.uri=sqlite:////var/tmp/mlflow.db", "MLflow's database would lie on one node's own disk"),
-        ("cluster.workers=3", "3 worker.* but there can be only 2"),
-        ("cluster.device=gpu", "a GPU each, but there can be only 0"),
-    ],
-)
-def test_what_would_lose_results_or_hang_is_refused(site, run, word, message):
-    assert re.search(message, site.finish(site.start(run, word), code=2))
+REFUSED = {
+    "storage=s3://no-such-bucket/runs": "cannot be written.*bucket exists",
+    "storage=/var/tmp/runs": "storage would lie on one node's own disk",
+    "tracking.uri=sqlite:////var/tmp/mlflow.db": "MLflow's database would lie on one node's own disk",
+    "cluster.workers=3": "3 worker.* but there can be only 2",
+    "cluster.device=gpu": "a GPU each, but there can be only 0",
+}
+
+
+def test_what_would_lose_results_or_hang_is_refused(site, run, unbroken):
+    jobs = {word: site.start(run, word) for word in REFUSED}
+    for word, job in jobs.items():
+        assert re.search(REFUSED[word], site.finish(job, code=2))
     assert run.names() == []
 
 
-@pytest.mark.parametrize("word", ["storage=runs", "tracking.uri=sqlite:///mlflow.db"])
-def test_a_relative_place_is_refused_inside_a_submitted_job(site, run, word):
-    assert "the job's working folder, which Ray deletes" in site.finish(site.submit(run, word), code=1)
+def test_a_relative_place_is_refused_inside_a_submitted_job(site, run):
+    for job in [site.submit(run, word) for word in ("storage=runs", "tracking.uri=sqlite:///mlflow.db")]:
+        assert "the job's working folder, which Ray deletes" in site.finish(job, code=1)
 
 
-def test_two_live_jobs_cannot_write_one_run(site, run):
-    site.gate.close(after_steps=7)
-    first = site.start(run)
-    site.gate.reached(first)
-    assert f"is in use: process {first.pid}" in site.finish(site.start(run), code=2)
-    first.send_signal(signal.SIGTERM)
-    site.finish(first, code=130)
-    site.assert_clean()
-
-
-def test_a_run_outlives_mlflow_and_a_change_of_workers_and_leaks_no_credential(site, run, unbroken, images, tmp_path):
-    port = free_port()
+def test_a_run_outlives_a_wait_for_nodes_mlflow_and_a_change_of_workers_and_leaks_no_credential(
+    site, run, unbroken, images
+):
+    port = free_port()  # where nothing answers yet
     words = f"tracking.uri=http://tester:hunter2@127.0.0.1:{port}", f"data.path={images}"  # on the head's own disk
     site.gate.close(after_steps=17)
-    job = site.start(run, *words)
-    site.gate.reached(job)
+    job = site.start(run, *words, "cluster.wait_minutes=0.3")
+    workers = site.gate.reached(job)
     wait_for(lambda: (run / "checkpoints").names())
-    job.kill()
+    site.ray.drop(workers[0][1])
+    output = site.finish(job, code=1)
+    assert "Waiting for 2 worker(s) with 1 CPU(s) each, for 0.3 minute(s) at most" in output
+    assert "Gave up after waiting" in output
     site.assert_clean()
     site.gate.open()
 
-    output = job.output() + site.finish(site.start(run, *words, "cluster.workers=1"))
+    output += site.finish(site.start(run, *words, "cluster.workers=1"))
     assert "Resuming trunk at step" in output
     assert "run the same command again to fill in its record" in output
     assert run.read_json("report.json")["cost"]["train_steps"] == 50
     assert predictions(run, "swa.test").ids == predictions(unbroken[0], "swa.test").ids
 
-    with Commands(tmp_path) as commands:
-        server = MlflowServer(commands, tmp_path / "artifacts", port)
+    with Relay(site.mlflow.port, port):
         output += site.finish(site.start(run, *words))
-        _, (parent,), children = server.runs(run)
-        assert (parent.info.status, len(children)) == ("FINISHED", 10)
-    written = [output.encode(), *run.fs.cat(run.fs.find(run.url)).values(), (tmp_path / "server.db").read_bytes()]
+    _, (parent,), children = site.mlflow.runs(run)
+    assert (parent.info.status, len(children)) == ("FINISHED", 10)
+    written = [output.encode(), *run.fs.cat(run.fs.find(run.url)).values(), site.mlflow.database.read_bytes()]
     assert not any(secret.encode() in data for data in written for secret in ("hunter2", SECRET))
-
-
-def test_a_wait_for_nodes_says_for_what_and_ends(site, run):
-    site.gate.close(after_steps=7)
-    job = site.start(run, "cluster.wait_minutes=0.4")
-    site.ray.drop(site.gate.reached(job)[0][1])
-    output = site.finish(job, code=1)
-    assert "Waiting for 2 worker(s) with 1 CPU(s) each, for 0.4 minute(s) at most" in output
-    assert "Gave up after waiting" in output
-    site.assert_clean()

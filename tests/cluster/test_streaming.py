@@ -17,15 +17,17 @@ def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, r
         "train.epochs=4",
         "swa.cycle_epochs=0.5",
         "cluster.workers=2",
+        "tracking.uri=off",
     )
     reference = Folder.at(f"{run}-unbroken")
     site.finish(site.start(reference, *words))
 
     site.gate.close(after_steps=6)
-    job = site.start(run, *words)
+    job = site.start(run, *words, MALLOC_PERTURB_="165")
     site.gate.reached(job)
     wait_for(lambda: (run / "checkpoints").names())
-    job.send_signal(signal.SIGKILL)
+    job.send_signal(signal.SIGTERM)  # as `ray job stop` does
+    site.finish(job, code=130)
     site.assert_clean()
     site.gate.open()
     assert "Resuming trunk at step 4." in site.finish(site.start(run, *words))

@@ -1,5 +1,6 @@
 """Loaded by every Python process that the tests start: stops any call to another host before it is made."""
 
+import gc
 import os
 import sys
 
@@ -20,3 +21,6 @@ def guard(event, arguments):
 
 
 sys.addaudithook(guard)
+gc.set_threshold(
+    50_000
+)  # as `swacal` does for itself; the tests start hundreds of processes that import PyTorch or Ray

@@ -52,7 +52,7 @@ rsync_exclude: ["**/.git", "**/.git/**"]
 rsync_filter: [.gitignore]
 
 setup_commands:
-  - sudo apt-get update -q && sudo apt-get install -qy python3-venv
+  - sudo apt-get update -q && sudo apt-get install -qy python3-venv python3-dev gcc  # the last two for torch.compile
   - python3 -m venv ~/venv && ~/venv/bin/pip install --quiet ~/swacal-ray
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_USAGE_STATS_ENABLED=0' >> ~/.bashrc
 

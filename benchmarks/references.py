@@ -37,7 +37,7 @@ def plain_loop(folder: Path, architecture: Architecture, batch_size: int, steps:
     loader = DataLoader(examples, batch_size, sampler=order, num_workers=LOADERS, pin_memory=device.type == "cuda")
     model = build(architecture).network.to(device)
     for parameter in model.parameters():  # as a model comes from torchvision
-        parameter.data = parameter.data.contiguous()
+        parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
     averaged = torch.optim.swa_utils.AveragedModel(model)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=5e-4)
 

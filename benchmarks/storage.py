@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.loop import CASES
 from benchmarks.measuring import side_by_side, summary
-from swacal_ray.pipeline.checkpoints import StageRecorder
+from swacal_ray.pipeline.resuming import StageRecorder
 from swacal_ray.pipeline.stage import Stage
 from swacal_ray.store.folder import Folder
 from swacal_ray.store.run import RunFolder
@@ -38,12 +38,14 @@ def timed(state: TrainState, storage: Folder | None) -> float:
     start = time.perf_counter()
     if storage is None:
         train(state, batches, Decay(0, EPOCH + AFTER, 2 * EPOCH, 1e-4), val, Recorder())
+        state.settle()
         return time.perf_counter() - start
 
     run, cycles = RunFolder(storage / uuid.uuid4().hex), Cycles(0, 2 * EPOCH, 2, 1e-4, 1e-4)
     recorder = StageRecorder(Stage("cycles", "cycles", 0, cycles, run.stage("cycles", "cycles")), 1e9, lambda _: None)
     train(state, batches, Cycles(0, EPOCH, 1, 1e-4, 1e-4), val, recorder)
     train(state, batches, Decay(0, EPOCH + AFTER, 2 * EPOCH, 1e-4), val, recorder)
+    state.settle()
     recorder.drain()
     taken = time.perf_counter() - start
     assert len(run.root.fs.find(run.root.url)) == 2
@@ -53,7 +55,8 @@ def timed(state: TrainState, storage: Folder | None) -> float:
 
 def main(storage: str) -> None:
     world = World(device=torch.device("cuda:0" if torch.cuda.is_available() else "cpu"))
-    state = TrainState(build(ARCHITECTURE), Optimization(BATCH), world)
+    state = TrainState(build(ARCHITECTURE), Optimization(BATCH, compile=torch.cuda.is_available()), world)
+    torch.backends.cudnn.benchmark = True
     timed(state, None)
     times = side_by_side({"stored": partial(timed, state, Folder.at(storage)), "not": partial(timed, state, None)}, "s")
     steps = [(stored / plain - 1) * (BEFORE + AFTER) for stored, plain in zip(*times.values(), strict=True)]

@@ -17,7 +17,7 @@ HEAD = Nodes(cpus=0, gpus=0)
         ({"workers": 1}, [Nodes(2, 0)], Team(1, 2, False), 1),
         ({"workers": 3}, [HEAD, Nodes(4, 0, count=2)], Team(3, 2, False), 1),
         ({}, [Nodes(32, 4)], Team(4, 2, True, decoders=6), 1),
-        ({}, [Nodes(96, 8, count=8)], Team(8, 2, True, decoders=8), 8),  # a batch of 64 feeds no more
+        ({}, [Nodes(96, 8, count=8)], Team(4, 2, True, decoders=8), 16),  # a batch of 64 feeds no more
         ({"workers": 1}, [HEAD, Nodes(96, 8, count=8)], Team(1, 2, True, decoders=8), 64),
         ({}, [Nodes(2, 1)], Team(1, 2, True, decoders=0), 1),
         ({"device": "cpu"}, [Nodes(8, 1)], Team(2, 4, False), 1),

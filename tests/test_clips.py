@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import swacal_ray
 from support import TINY_CLIPS, assert_same_predictions, make_clips, predictions, run_here, save_frames, tiny
 from swacal_ray.data import clips
+from swacal_ray.data.codec import Codec
 from swacal_ray.data.folders import read_folders
 from swacal_ray.data.images import UnreadableError
-from swacal_ray.data.records import Codec
 from swacal_ray.deploy.files import find_inputs
 from swacal_ray.store.folder import Folder
 from swacal_ray.training.augment import Augmentation

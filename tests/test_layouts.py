@@ -195,3 +195,15 @@ def test_merged_cells_in_the_group_column_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"no group in line 3\. Give every row"):
         labelled(tmp_path, "path,label,patient\nx/1.png,a,7\nx/2.png,a,\nx/3.png,b,8")
     assert len(labelled(tmp_path, "path,label,patient\nx/1.png,a,\nx/3.png,b,").examples) == 2
+
+
+def test_a_failed_lookup_is_no_label_and_na_is_pointed_out(tmp_path):
+    with pytest.raises(InputError, match="has no label in line 3"):
+        labelled(tmp_path / "failed", "path,label\nx/1.png,cat\nx/2.png,#N/A\n")
+    (note,) = labelled(tmp_path / "kept", "path,label\nx/1.png,cat\nx/2.png,NA\n").notes
+    assert "1 row(s) have the label NA" in note
+
+
+def test_compressed_nifti_is_refused_like_plain(tmp_path):
+    with pytest.raises(InputError, match=r"not read: b/scan\.nii\.gz"):
+        read_folders(tree(tmp_path, "a/1.png b/2.png b/scan.nii.gz"))

@@ -222,3 +222,8 @@ def test_each_member_sees_each_split_once_and_dropout_samples_only_the_head(fini
     members = 1 + 1 + 4  # the baseline, the average and the snapshots
     assert sum(seen) == members * (sizes["val"] + sizes["calib"] + sizes["test"]) + sizes["train"]  # for BatchNorm
     assert report["methods"]["mc_dropout"]["forward_passes"] == 5
+
+
+def test_starts_that_round_to_one_epoch_are_one_run(images, tmp_path):
+    first, second = (plan_here(tiny(images, tmp_path, f"swa.start={start}")) for start in (0.75, 0.77))
+    assert first.run == second.run

@@ -146,3 +146,8 @@ def test_the_api_fits_and_plots_without_ray_mlflow_or_torch(commands):
     assert (
         commands.run(sys.executable, "-c", program) == "5.2 2\nset()\n"
     )  # ln 9 / ln 1.5 is 5.4, less the prior's pull
+
+
+def test_a_column_of_hospital_units_does_not_group_the_examples(tmp_path):
+    (tmp_path / "p.csv").write_text("label,prob_0,prob_1,unit\n0,0.9,0.1,3\n1,0.4,0.6,3\n")
+    assert read_predictions(str(tmp_path / "p.csv")).units.tolist() == [0, 1]

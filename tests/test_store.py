@@ -115,6 +115,14 @@ def test_a_silent_lease_from_elsewhere_expires(folder):
         assert (folder / ".lease").names() == ["000000002"]
 
 
+def test_a_job_that_fails_keeps_its_lease_while_its_process_may_still_write(folder):
+    with suppress(KeyboardInterrupt), lease(folder):
+        raise KeyboardInterrupt
+    said = []
+    with Lease(folder, said.append, beat=0.01, expiry=0.05):
+        assert "Waiting up to" in said[0]
+
+
 def test_a_job_that_was_taken_over_stops(folder):
     with lease(folder) as first:
         folder.write(".lease/000000002", b"{}")

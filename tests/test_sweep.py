@@ -92,7 +92,8 @@ def test_four_lengths_by_three_modes_cost_two_trainings_and_the_winner_equals_tr
 
 @pytest.mark.slow
 def test_equal_schedules_train_once_and_a_later_value_trains_only_its_branch(images, tmp_path):
-    _, report, kinds = sweep_here(tiny(images, tmp_path, "sweep.cycle_epochs=0.9,1", "sweep.methods=swa"))
+    base, report, kinds = sweep_here(tiny(images, tmp_path, "sweep.cycle_epochs=0.9,1", "sweep.methods=swa"))
+    assert base.run.report(sweep_fingerprint(base)) == report
     assert (kinds, [row["cycle_epochs"] for row in report["trials"]]) == (["trunk", "sgd", "cycles"], [0.9, 1])
     assert work_off(agenda_of(tiny(images, tmp_path, "sweep.cycle_epochs=0.5,0.9,1"))[1]) == ["cycles"]
 
@@ -113,8 +114,17 @@ def test_diverged_trials_are_recorded_and_not_tried_again_while_the_others_finis
     assert kinds == ["trunk", "trunk", "sgd", "cycles", "cycles"]
     assert {(row["lr"], row["peak_lr"]) for row in report["trials"]} == {(0.03, 0.01)}
     assert ["diverged" in failure["error"] for failure in report["sweep"]["failed"]] == [True] * 3
-    assert base.run.report(sweep_fingerprint(base)) == report
     assert work_off(agenda_of(settings)[1]) == []
+
+    (failure,) = tmp_path.glob("*/branches/*/failure.json")
+    failure.unlink()
+    assert base.run.report(sweep_fingerprint(base)) is None
+    assert work_off(agenda_of(settings)[1]) == ["cycles"]
+
+
+def test_a_point_whose_cycles_the_data_cannot_fill_is_named(images, tmp_path):
+    with pytest.raises(InputError, match=r"at cycle_epochs=0\.25: The tail has 10 step"):
+        agenda_of(tiny(images, tmp_path, "sweep.cycle_epochs=1,0.25"))
 
 
 @pytest.mark.slow

@@ -6,14 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from swacal_ray.training.acceleration import needs_sync_batchnorm, repays_compiling
 from swacal_ray.training.augment import Augmentation
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Architecture
-from swacal_ray.training.examples import InMemory
+from swacal_ray.training.examples import InMemory, thinned
 from swacal_ray.training.inference import evaluating
 from swacal_ray.training.models import build
 from swacal_ray.training.pace import Pace
-from swacal_ray.training.state import Optimization, TrainState, needs_sync_batchnorm, repays_compiling
+from swacal_ray.training.state import Optimization, TrainState
 from swacal_ray.training.world import World
 
 PIXELS = torch.randint(256, (23, 8, 8, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -148,5 +149,21 @@ def test_a_compiled_step_equals_a_plain_one_and_stores_the_same_keys():
         ("my:net", "cuda", 10**6, False),
     ],
 )
-def test_only_long_gpu_runs_are_compiled_unasked(name, device, steps, expected):
+def test_only_long_gpu_runs_are_compiled_unasked(name, device, steps, expected, monkeypatch):
+    monkeypatch.setattr("swacal_ray.training.acceleration._has_toolchain", lambda: True)
     assert repays_compiling(Architecture(name, 3, 8), 64, steps, World(device=torch.device(device))) is expected
+
+
+def test_nothing_is_compiled_unasked_without_a_compiler(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert not repays_compiling(Architecture("timm/resnet50", 3, 8), 64, 10**6, World(device=torch.device("cuda")))
+
+
+@pytest.mark.parametrize(("most", "counts"), [(10, [8, 2]), (1000, [16, 4])])
+def test_the_curves_sample_keeps_each_class_in_proportion_and_with_its_own_pixels(most, counts):
+    labels = (torch.arange(20) % 5 == 1).long()  # every second row would have none of them, or too many
+    sample = thinned(InMemory(100 * labels + torch.arange(20), labels), most)
+    (pixels,) = sample.read(np.arange(len(sample.labels)), 100)
+    assert sample.labels.bincount().tolist() == counts
+    assert torch.equal(pixels // 100, sample.labels)
+    assert len(pixels.unique()) == len(pixels)

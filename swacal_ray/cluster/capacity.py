@@ -11,7 +11,8 @@ _CPU_WORKERS = 2
 _MOST_THREADS = 8  # more hardly speed up one worker, and are better spent on other trials
 _CPUS_PER_GPU = 2
 _MOST_DECODERS = 8
-_LEAST_SHARE = 8  # images for each worker, below which more workers are not added unasked
+# Examples for each worker, below which no more are added unasked. GPUs with fewer must pool BatchNorm in every layer.
+_LEAST_ON_CPU, _LEAST_ON_GPU = 8, 16
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def form_team(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possib
     room = Team(1, 1, gpu).copies(possible)
     # Unasked, take the GPUs that are up, or else one node's: never everything that the autoscaler could rent.
     usual = (Team(1, 1, gpu).copies(alive) or min((k.gpus for k in with_gpus), default=1)) if gpu else _CPU_WORKERS
-    workers = settings.workers or max(min(usual, room, batch_size // _LEAST_SHARE), 1)
+    workers = settings.workers or max(min(usual, room, batch_size // (_LEAST_ON_GPU if gpu else _LEAST_ON_CPU)), 1)
     check_share(batch_size, workers)
     for cpus in range(_CPUS_PER_GPU if gpu else _MOST_THREADS, 0, -1):
         if (team := Team(workers, cpus, gpu)).copies(possible):

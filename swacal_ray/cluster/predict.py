@@ -33,6 +33,7 @@ def predict_many(session: Session, predictor: Predictor, inputs: dict[str, str],
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.TaskPoolStrategy(size=max(most, 1)),
+            max_calls=0,  # else Ray starts a new process for every task that uses a GPU
             **({"num_cpus": 1, "num_gpus": min(gpus, 1)} | pinned),
         )
         tables: list[pa.Table] = []

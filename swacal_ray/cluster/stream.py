@@ -12,8 +12,8 @@ import pyarrow as pa
 import ray.data
 from numpy.typing import NDArray
 
+from swacal_ray.data.clips import MIDDLE
 from swacal_ray.data.pack import Pack, Spans
-from swacal_ray.data.records import MIDDLE
 
 _BLOCK_BYTES = 16 * 2**20  # of pixels for each task: enough that Ray's overhead for a task hardly counts
 

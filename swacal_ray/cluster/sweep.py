@@ -4,7 +4,6 @@ import os
 import tempfile
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from ray import tune
@@ -17,8 +16,7 @@ from swacal_ray.errors import DivergedError, SwacalError
 from swacal_ray.pipeline.events import Emit
 from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.stage import Stage
-from swacal_ray.sweep.agenda import Agenda, Trial
-from swacal_ray.sweep.search import settings_at
+from swacal_ray.sweep.agenda import Agenda, Trial, plan_at
 
 # A trial only waits for its workers. If it took a CPU, trials could hold all of them and their workers none.
 _TRIAL = {"memory": 2**29}
@@ -56,7 +54,7 @@ def tune_agenda(
 
 
 def _train_stage(config: dict[str, Any], base: Plan, team: Team, one_machine: bool, post: Emit) -> dict[str, Any]:
-    plan = replace(base, settings=settings_at(base.settings, config["point"]))
+    plan = plan_at(base, config["point"])
     stage = next(stage for stage in plan.stages if stage.key == config["stage"])
     try:
         fit(plan, [stage], team, one_machine, post)

@@ -9,7 +9,7 @@ import torch
 
 from swacal_ray.cluster.places import check_not_in_job_folder
 from swacal_ray.config.sections import Cluster
-from swacal_ray.data.records import suffix
+from swacal_ray.data.codec import suffix
 from swacal_ray.deploy import export
 from swacal_ray.deploy.files import find_inputs, write_output
 from swacal_ray.deploy.predictor import Predictor

@@ -2,7 +2,7 @@
 
 import json
 
-from swacal_ray.data.records import suffix
+from swacal_ray.data.codec import suffix
 from swacal_ray.metrics.scores import score, score_top_label
 from swacal_ray.reporting.terminal import print_scores
 from swacal_ray.scoring.arrays import TopLabel

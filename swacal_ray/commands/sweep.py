@@ -13,7 +13,7 @@ from swacal_ray.pipeline.stage import Stage
 from swacal_ray.reporting.records import sweep_parent, sweep_records, trial_records
 from swacal_ray.reporting.terminal import print_report
 from swacal_ray.store.folder import Json
-from swacal_ray.sweep.agenda import Agenda, Trial
+from swacal_ray.sweep.agenda import Agenda, Trial, plan_at
 from swacal_ray.sweep.results import check_any_finished, conclude_sweep, finished_plan, rows, sweep_fingerprint
 from swacal_ray.sweep.search import Grid, Sampled, label
 
@@ -37,6 +37,8 @@ def sweep(settings: Settings) -> None:
 def _complete(base: Plan, grid: Grid | None, driver: Driver, deadline: float | None) -> Json:
     from swacal_ray.pipeline.initial import make_initial, store_initial
 
+    for point in grid.points if grid else ():
+        plan_at(base, point)
     driver.display(Status("Building the model"))
     initial = make_initial(base)  # refuses a model that cannot work
     team = driver.session.team(base.batch_size)

@@ -24,6 +24,8 @@ FOREIGN_VIDEO_SUFFIXES = frozenset({".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".3
 MAX_FRAMES = 100_000
 KEPT_PER_SAMPLED = 4
 """A long clip is thinned evenly to this many times the sampled frames, which leaves room for jitter."""
+MIDDLE = 0.5
+"""The phase at which frames are sampled for evaluation."""
 
 _QUALITY = 95
 _CONTAINERS = "mov,avi,matroska"  # FFmpeg also knows playlists, which would make it open other files and hosts
@@ -31,7 +33,7 @@ _CONTAINERS = "mov,avi,matroska"  # FFmpeg also knows playlists, which would mak
 Frame = NDArray[np.uint8]
 
 
-def spread(length: int, count: int, phase: float = 0.5) -> NDArray[np.int64]:
+def spread(length: int, count: int, phase: float = MIDDLE) -> NDArray[np.int64]:
     """One position from each of `count` equal stretches of a clip, `phase` of the way in. A short clip repeats some."""
     return np.minimum(((np.arange(count) + phase) * length / count).astype(np.int64), length - 1)
 

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 
 from swacal_ray.data.clips import VIDEO_SUFFIXES
+from swacal_ray.data.codec import suffix
 from swacal_ray.data.images import FOREIGN_SUFFIXES, FROM_DICOM, SUFFIXES
 from swacal_ray.data.listing import Stamps, find_clips, find_images, list_files
 from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
-from swacal_ray.data.records import suffix
 from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 

@@ -11,6 +11,8 @@ from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 
 _NO_GROUPS = "none"
+_NO_VALUE = ("", "#N/A", "#REF!", "#VALUE!", "#NAME?", "<NA>")  # what a failed lookup leaves
+_PERHAPS_NO_VALUE = ("na", "n/a", "nan", "null")
 _USUAL_GROUPS = ("group", "patient", "patient_id", "patientid", "subject", "subject_id", "subjectid")
 
 
@@ -25,6 +27,8 @@ def read_labels(table: str, data: Data, root: Folder | None = None) -> Manifest:
         raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
     for column in ("label", "group"):
         _check_spelling(table, rows, column)
+        if doubtful := [row[column] for _, row in rows if row.get(column, "").lower() in _PERHAPS_NO_VALUE]:
+            notes.append(f"{len(doubtful):,} row(s) have the {column} {doubtful[0]}, which counts like any other.")
 
     places: dict[str, str] = {}
     for place, row in rows:
@@ -90,7 +94,7 @@ def _example_id(root: Folder, path: str) -> str:
 
 def _check_filled(table: str, rows: list[Row], *columns: str, remedy: str = "Fill it in, or remove the row.") -> None:
     for column in columns:
-        if blank := [place for place, row in rows if row.get(column) == ""]:
+        if blank := [place for place, row in rows if row.get(column) in _NO_VALUE]:
             raise InputError(f"{table} has no {column} in {some(blank)}. {remedy}")
 
 

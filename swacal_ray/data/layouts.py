@@ -10,17 +10,16 @@ from swacal_ray.data.jester import read_jester
 from swacal_ray.data.labels import read_labels
 from swacal_ray.data.manifest import Manifest, check_held_out, check_trainable
 from swacal_ray.data.subsets import choose
+from swacal_ray.data.tables import TABLES
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import Folder, StorageError
-
-_TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
 
 
 def read_manifest(settings: Settings) -> Manifest:
     data = settings.data
     if not (data.path or data.manifest):
         raise InputError("Say where the data is: data.path=FOLDER for class folders, or data.manifest=TABLE.")
-    if data.path and data.path.lower().endswith(_TABLES):
+    if data.path and data.path.lower().endswith(TABLES):
         raise InputError(f"data.path is a folder. Give a table as data.manifest={data.path}.")
     if data.path == DIGITS:
         manifest = read_folders(write_digits(Folder.at(settings.cache) / "digits"))
@@ -37,7 +36,7 @@ def read_manifest(settings: Settings) -> Manifest:
 def read_other(location: str, data: Data) -> Manifest:
     """A further data set, as a folder or a table. It has the main one's columns, but need not have its splits."""
     data = data.model_copy(update={"split_column": None})
-    return _read(None, location, data) if location.lower().endswith(_TABLES) else _read(location, None, data)
+    return _read(None, location, data) if location.lower().endswith(TABLES) else _read(location, None, data)
 
 
 def _read(folder: str | None, table: str | None, data: Data) -> Manifest:

@@ -14,9 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from swacal_ray.config.stages import fingerprint
+from swacal_ray.data.codec import Codec
 from swacal_ray.data.images import UnreadableError
 from swacal_ray.data.manifest import Manifest, locate
-from swacal_ray.data.records import Codec
 from swacal_ray.store.folder import FORMAT, Folder, StorageError
 
 _SHARD_BYTES = 64 * 2**20  # of decoded examples

@@ -7,9 +7,9 @@ from itertools import compress
 import numpy as np
 
 from swacal_ray.config.schema import Settings
+from swacal_ray.data.codec import Codec
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Pack, Spans
-from swacal_ray.data.records import Codec
 from swacal_ray.errors import InputError, some
 from swacal_ray.store.folder import Folder
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import parse_parquet, read_input
 
+PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
+TABLES = (".csv", ".tsv", *PARQUET, *_WORKBOOKS)
 _DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
 _TITLE_LINES = 20  # how far down the header may stand
 
@@ -33,10 +35,10 @@ def read_rows(
     `if_no_header` names the columns of a CSV file that starts with its data. Others are kept under their own names.
     """
     aliases = aliases or {}
-    if location.lower().endswith((".xlsx", ".xls", ".ods", ".numbers")):
+    if location.lower().endswith(_WORKBOOKS):
         raise InputError(f'{location} is a workbook. Save its sheet as "CSV UTF-8".')
     data = read_input(location)
-    if location.lower().endswith((".parquet", ".pq")):
+    if location.lower().endswith(PARQUET):
         records = _parquet(location, data, [*required, *optional])
     else:
         spellings = [{name, *(alias for alias in aliases if aliases[alias] == name)} for name in required]

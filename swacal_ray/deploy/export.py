@@ -27,7 +27,7 @@ def export(predictor: Predictor, kind: str) -> bytes:
             file = io.BytesIO()
             torch.export.save(program, file, extra_files={NOTES: text})
             return file.getvalue()
-        outputs = ["probabilities", "confidence"] if predictor.module.recipe["learned"] else ["probabilities"]
+        outputs = ["probabilities", "confidence"] if predictor.module.blueprint["learned"] else ["probabilities"]
         onnx = torch.onnx.export(program, output_names=outputs, dynamic_shapes=({0: "batch"},), verbose=False)
     assert onnx is not None
     onnx.model.metadata_props[NOTES] = text

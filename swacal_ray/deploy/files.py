@@ -8,9 +8,9 @@ import re
 
 import pyarrow as pa
 
+from swacal_ray.data.codec import Codec, suffix
 from swacal_ray.data.images import FOREIGN_SUFFIXES
 from swacal_ray.data.listing import find_clips, find_images, list_files
-from swacal_ray.data.records import Codec, suffix
 from swacal_ray.errors import InputError
 from swacal_ray.store.folder import Folder, StorageError, encode_parquet
 

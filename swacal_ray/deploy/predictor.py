@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 
 from swacal_ray.config.load import build
+from swacal_ray.data.codec import Codec
 from swacal_ray.data.framing import Framing
 from swacal_ray.data.images import UnreadableError
-from swacal_ray.data.records import Codec
 from swacal_ray.errors import InputError
 from swacal_ray.methods.calibrated import Calibrated
 from swacal_ray.methods.decisions import Rules, certify, decide
@@ -59,7 +59,7 @@ class Predictor:
             if method not in methods:
                 raise InputError(f"{root} has no method {method}. It has {', '.join(methods)}.")
             # The stored decisions were certified for the selected method alone.
-            card, home = card | methods[method]["recipe"] | {"method": method, "decisions": {}}, root
+            card, home = card | methods[method]["blueprint"] | {"method": method, "decisions": {}}, root
             val, calib = (_evidence(root / "predictions", f"{method}.{split}.parquet") for split in ("val", "calib"))
 
         architecture, framing = Architecture(**card["architecture"]), Framing(**card["framing"])
@@ -137,13 +137,13 @@ class Predictor:
 
     def _table(self, ids: Sequence[str], probs: Floats, learned: Floats, errors: list[str | None]) -> pa.Table:
         unread, names = np.array([error is not None for error in errors], bool), np.array(self.classes, object)
-        confidence = learned if self.module.recipe["learned"] else probs.max(axis=1)
+        confidence = learned if self.module.blueprint["learned"] else probs.max(axis=1)
         columns = {
             "id": pa.array(ids, pa.string()),
             "prediction": pa.array(names[probs.argmax(axis=1)], pa.string(), mask=unread),
             "confidence": pa.array(confidence, mask=unread),
         }
-        if self.module.recipe["platt"]:
+        if self.module.blueprint["platt"]:
             columns[SOFTMAX] = pa.array(probs.max(axis=1), mask=unread)
             columns["learned_confidence"] = pa.array(learned, mask=unread)
         outcomes = decide(self.decisions, probs, confidence, self.classes)

@@ -28,7 +28,7 @@ class Candidate:
     calibration: Calibration = field(default_factory=Calibration)
     beats_softmax: bool = False
     """For a learned confidence: whether it foretells right and wrong better than the softmax, beyond noise."""
-    recipe: dict[str, Any] = field(default_factory=dict, compare=False)
+    blueprint: dict[str, Any] = field(default_factory=dict, compare=False)
     """How to make it again from the run's files."""
 
     @property

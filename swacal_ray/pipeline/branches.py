@@ -8,9 +8,9 @@ import torch
 from swacal_ray.methods.averaging import BATCHNORM_IMAGES, average
 from swacal_ray.methods.selection import Candidate
 from swacal_ray.methods.swag import Posterior
+from swacal_ray.pipeline.checkpoint_check import check_checkpoint
 from swacal_ray.pipeline.evaluation import Evaluator
 from swacal_ray.pipeline.events import Status
-from swacal_ray.pipeline.own_model import check_checkpoint
 from swacal_ray.pipeline.stage import Stage
 from swacal_ray.pipeline.teaching import teacher_of
 from swacal_ray.store.stage import AVERAGED, EVALUATION, FINAL, step_file
@@ -68,7 +68,7 @@ def _deep_ensemble(evaluator: Evaluator) -> list[Candidate]:
 def _distilled(evaluator: Evaluator) -> list[Candidate]:
     stage = evaluator.stage
     teacher = evaluator.world.on_first(lambda: teacher_of(stage))
-    passes = len(teacher.recipe["members"]) * stage.steps
+    passes = len(teacher.blueprint["members"]) * stage.steps
     return evaluator.network("distilled", stage.files.home / FINAL, teacher=teacher.name, teacher_passes=passes)
 
 

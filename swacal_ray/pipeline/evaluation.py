@@ -133,9 +133,9 @@ class Evaluator:
             if not values.isfinite().all():
                 raise DivergedError(f"{method} predicts NaN on the {name} split. Lower swa.peak_lr or train.lr.")
         paths = [member.url.removeprefix(self.plan.run.root.url + "/") for member in members]
-        recipe: Json = {"members": paths, "combine": "probs", "dropout_samples": 0}
-        recipe |= {"confidence": self.architecture.confidence} | facts
-        passes, folder = len(members) * max(recipe["dropout_samples"], 1), self.stage.files.predictions
+        blueprint: Json = {"members": paths, "combine": "probs", "dropout_samples": 0}
+        blueprint |= {"confidence": self.architecture.confidence} | facts
+        passes, folder = len(members) * max(blueprint["dropout_samples"], 1), self.stage.files.predictions
 
         def store() -> list[Candidate]:
             predictions = {name: self._predictions(name, values.cpu()) for name, values in results.items()}
@@ -146,7 +146,7 @@ class Evaluator:
                     folder.write_table(f"{candidate.name}.{CORRUPTED}.parquet", table)
             for name, of_split in predictions.items():
                 folder.write_table(f"{method}.{name}.parquet", of_split.to_table())
-            return _with_recipes(found, recipe)
+            return _with_blueprints(found, blueprint)
 
         return self.world.on_first(store)
 
@@ -158,11 +158,11 @@ class Evaluator:
         return Predictions(split.ids, split.labels, values[:, :classes].numpy(), split.units, learned=learned)
 
 
-def _with_recipes(found: list[Candidate], recipe: Json) -> list[Candidate]:
+def _with_blueprints(found: list[Candidate], blueprint: Json) -> list[Candidate]:
     """A confidence network goes along wherever it fits the answers; `learned` says whether it gives the confidence."""
 
     def own(calibration: Calibration) -> Json:
         platt = None if calibration.bias else found[-1].calibration.platt
-        return recipe | asdict(calibration) | {"platt": platt, "learned": calibration.platt is not None}
+        return blueprint | asdict(calibration) | {"platt": platt, "learned": calibration.platt is not None}
 
-    return [replace(candidate, recipe=own(candidate.calibration)) for candidate in found]
+    return [replace(candidate, blueprint=own(candidate.calibration)) for candidate in found]

@@ -73,10 +73,10 @@ def _spreads(seeds: Sequence[Json]) -> Json:
 
 def _cost(plan: Plan, candidate: Candidate) -> Json:
     """The optimizer steps that this method alone would take, and what else there is to know of how it was made."""
-    branch, recipe = branch_of(plan, candidate), candidate.recipe
+    branch, blueprint = branch_of(plan, candidate), candidate.blueprint
     needed = branch.lineage
-    if "teacher" in recipe:  # of the ensembles that a student could have had, only its own counts
-        teacher = next(c for c in candidates_of(*branch.parents) if c.name == recipe["teacher"])
+    if "teacher" in blueprint:  # of the ensembles that a student could have had, only its own counts
+        teacher = next(c for c in candidates_of(*branch.parents) if c.name == blueprint["teacher"])
         needed = {branch} | plan.cycles.lineage | branch_of(plan, teacher).lineage
-    facts = {key: recipe[key] for key in ("rank", "teacher", "teacher_passes") if key in recipe}
+    facts = {key: blueprint[key] for key in ("rank", "teacher", "teacher_passes") if key in blueprint}
     return {"train_steps": sum(stage.steps for stage in needed)} | facts

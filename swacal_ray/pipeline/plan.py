@@ -57,7 +57,8 @@ class Plan:
     def identity(self) -> Flat:
         """What may never change under one name: the data and the trunk."""
         data = {"data": f"{self.dataset.describe()} ({self.dataset.fingerprint})"}
-        return data | settings_of(self.settings, "data", "trunk") | self.contents
+        fork = {"swa.start": f"after epoch {self.settings.trunk_epochs}"}  # shares that round alike are one trunk
+        return data | settings_of(self.settings, "data", "trunk") | fork | self.contents
 
     @property
     def held_out(self) -> dict[str, Split]:
@@ -84,7 +85,7 @@ class Plan:
     @cached_property
     def trunk(self) -> Stage:
         """With a checkpoint, this and the baseline take no step."""
-        key = fingerprint(self.identity | {"swa.start": self.settings.trunk_epochs})
+        key = fingerprint(self.identity)
         return Stage("trunk", key, self.settings.seed, self._decay(0, self._fork), self.run.stage("trunk", key))
 
     @cached_property
@@ -105,7 +106,7 @@ class Plan:
         if tail < least * schedule.count:
             raise InputError(
                 f"The tail has {tail} step(s), too few for {schedule.count} cycles of at least {least}. "
-                "Raise swa.cycle_epochs or train.epochs, or lower train.batch_size."
+                "Raise cycle_epochs or train.epochs, or lower train.batch_size."
             )
         # Keyed by the schedule, so that settings which come to the same one share a branch.
         key = f"{shape}-{schedule.count}x-{fingerprint(self.trunk.key, astuple(schedule))}"

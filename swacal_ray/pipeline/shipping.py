@@ -18,8 +18,8 @@ def ship(plan: Plan, selected: Candidate, predictions: Mapping[str, Predictions]
     rules, refusals = certify(plan.settings.decide, calib, val, classes)
     decisions = with_outcomes(rules, predictions["test"], classes)
 
-    card = selected.recipe | {"method": selected.name, "classes": classes, "decisions": decisions}
+    card = selected.blueprint | {"method": selected.name, "classes": classes, "decisions": decisions}
     card |= {"architecture": plan.trunk.files.architecture(), "framing": asdict(plan.dataset.pack.codec.framing)}
-    members = (plan.run.root.read(member) for member in selected.recipe["members"])
+    members = (plan.run.root.read(member) for member in selected.blueprint["members"])
     write_model(plan.run.model, card, members, {"val": val.to_table(), "calib": calib.to_table()})
     return decisions, refusals

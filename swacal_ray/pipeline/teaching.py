@@ -13,9 +13,9 @@ from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.stage import Stage
 from swacal_ray.pipeline.stored import candidates_of
 from swacal_ray.store.tensors import read_tensors
+from swacal_ray.training.acceleration import autocast_type
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Architecture
-from swacal_ray.training.state import autocast_type
 
 _MOST_MEMBERS = 10  # they all run on every step
 
@@ -28,15 +28,17 @@ def teacher_of(student: Stage) -> Candidate:
     ensembles = [c for c in candidates_of(*student.parents) if c.forward_passes > 1 and not c.calibration.bias]
     best = min(ensembles, key=lambda candidate: candidate.cv_nll)
     places = np.linspace(best.forward_passes - 1, 0, min(best.forward_passes, _MOST_MEMBERS)).round().astype(int)
-    return replace(best, recipe=best.recipe | {"members": [best.recipe["members"][place] for place in sorted(places)]})
+    return replace(
+        best, blueprint=best.blueprint | {"members": [best.blueprint["members"][place] for place in sorted(places)]}
+    )
 
 
 def lessons(plan: Plan, student: Stage, architecture: Architecture, batches: Batches, emit: Emit) -> Lessons:
     world, settings = batches.world, plan.settings
     chosen = world.on_first(lambda: teacher_of(student))
-    files = chosen.recipe["members"]
+    files = chosen.blueprint["members"]
     emit(Notice(f"The teacher is {chosen.name}, with {len(files)} members."))
     members = (world.on_first(partial(read_tensors, plan.run.root, file))[0] for file in files)
-    teacher = Calibrated(chosen.recipe, architecture, members).to(world.device)
+    teacher = Calibrated(chosen.blueprint, architecture, members).to(world.device)
     autocast = autocast_type(settings.train.precision, world)
     return Lessons(**vars(batches), teacher=teacher, mixup=settings.distill.mixup, autocast=autocast)

@@ -5,25 +5,28 @@ from collections.abc import Sequence
 from swacal_ray.data.corruptions import CORRUPTED
 from swacal_ray.errors import DivergedError
 from swacal_ray.pipeline.branches import evaluate
-from swacal_ray.pipeline.checkpoints import StageRecorder, last_checkpoint, store_result
 from swacal_ray.pipeline.corrupted import Corrupted
 from swacal_ray.pipeline.evaluation import Evaluator
 from swacal_ray.pipeline.events import Emit, Status, Stepped
 from swacal_ray.pipeline.loading import Stream, decode_here, load
 from swacal_ray.pipeline.plan import Plan
+from swacal_ray.pipeline.resuming import StageRecorder, last_checkpoint, store_result
 from swacal_ray.pipeline.stage import Stage
 from swacal_ray.pipeline.teaching import lessons
 from swacal_ray.store.stage import AVERAGED, INITIAL, STATE
 from swacal_ray.store.tensors import read_tensors
+from swacal_ray.training.acceleration import repays_compiling
 from swacal_ray.training.augment import Augmentation
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.classifier import Architecture
-from swacal_ray.training.examples import Examples, Streamed
+from swacal_ray.training.examples import Examples, Streamed, thinned
 from swacal_ray.training.loop import Recorder, train
 from swacal_ray.training.models import build
-from swacal_ray.training.state import Optimization, TrainState, repays_compiling
+from swacal_ray.training.state import Optimization, TrainState
 from swacal_ray.training.world import World
 
+_LEAST_WATCHED, _WATCHED_SHARE = 1000, 0.05
+"""The curves follow this many validation examples, or this share of an epoch's. All might add a third to the time."""
 _RATE_SETTINGS = {"cycles": "swa.peak_lr", "distilled": "distill.lr"}
 
 
@@ -42,12 +45,13 @@ def work(
         test = plan.dataset.splits["test"]
         splits[CORRUPTED] = Corrupted(splits["test"], test, settings.eval.corrupted_size, settings.data.split_seed)
     examples, augmentation = splits.pop("train"), Augmentation.of(settings.augment, settings.data.size)
+    watched = thinned(splits["val"], max(_LEAST_WATCHED, round(_WATCHED_SHARE * len(examples.labels))))
     architecture = Architecture(**world.on_first(plan.trunk.files.architecture))
 
     for stage in stages:
         own, batches = plan.for_seed(stage.seed), Batches(examples, plan.batch_size, augmentation, stage.seed, world)
         if not world.on_first(stage.is_trained):
-            _train_stage(own, stage, architecture, batches, splits["val"], emit)
+            _train_stage(own, stage, architecture, batches, watched, emit)
         if not world.on_first(stage.is_done):
             evaluate(Evaluator(own, stage, architecture, batches, splits, emit))
 

@@ -1,1 +1,1 @@
-"""Views of a run: the terminal, `report.html` and MLflow. Each is drawn from `report.json` alone."""
+"""Views of a run: the terminal, `report.html` and MLflow. Every number in them comes from `report.json`."""

@@ -1,4 +1,4 @@
-"""`report.html`: one page with its figures inside it, which needs no network and runs no script."""
+"""`report.html`: one page with its plots inside it, which needs no network and runs no script."""
 
 from base64 import b64encode
 
@@ -29,21 +29,21 @@ def render_page(report: Json, input_sheet: bytes | None = None) -> str:
 
 
 def plots_of(report: Json) -> dict[str, Figure]:
-    figures = {
+    plots = {
         "reliability": before_and_after(report),
         "classes": by_class(rarest(report)),
         "risk_coverage": comparison.risk_coverage(report),
         "costs": comparison.costs(report),
     }
     if report["cost"]["train_steps"]:
-        figures |= {"schedule": training.schedule(report), "curves": training.curves(report)}
+        plots |= {"schedule": training.schedule(report), "curves": training.curves(report)}
     if REFERENCE in report["methods"]:
-        figures["differences"] = comparison.differences(report)
+        plots["differences"] = comparison.differences(report)
     if report["settings"]["eval.corruptions"]:
-        figures["corruptions"] = comparison.corruptions(report)
+        plots["corruptions"] = comparison.corruptions(report)
     if "sweep" in report:
-        figures["sweep"] = comparison.heat_map(report)
-    return figures
+        plots["sweep"] = comparison.heat_map(report)
+    return plots
 
 
 def before_and_after(report: Json) -> Figure:
@@ -58,7 +58,7 @@ def before_and_after(report: Json) -> Figure:
     return reliability({title: methods[name]["test"] for title, name in names.items()})
 
 
-def render(template: str, figures: dict[str, Figure], **values: object) -> str:
+def render(template: str, plots: dict[str, Figure], **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
@@ -71,7 +71,6 @@ def render(template: str, figures: dict[str, Figure], **values: object) -> str:
         label=label,
     )
     sources = {
-        name: "data:image/svg+xml;base64," + b64encode(encode(figure, "svg")).decode()
-        for name, figure in figures.items()
+        name: "data:image/svg+xml;base64," + b64encode(encode(figure, "svg")).decode() for name, figure in plots.items()
     }
     return environment.get_template(template).render(figures=sources, **values)

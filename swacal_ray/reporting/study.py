@@ -34,9 +34,9 @@ def render_study(name: str, rows: Sequence[Json]) -> str:
     from swacal_ray.reporting.plots.study import criteria
 
     shown = hardest(rows)
-    figures = {"absolute": criteria(averages(shown)), "relative": criteria(averages(relative(shown)), is_relative=True)}
+    plots = {"absolute": criteria(averages(shown)), "relative": criteria(averages(relative(shown)), is_relative=True)}
     values = {"averages": averages(rows), "criteria": CRITERIA, "shown": shown[0]}
-    return render("study.html", figures, name=name, rows=rows, **values)
+    return render("study.html", plots, name=name, rows=rows, **values)
 
 
 def study_parent(plan: StudyPlan) -> Record:

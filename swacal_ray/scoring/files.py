@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from swacal_ray.data.tables import plain_spelling
+from swacal_ray.data.tables import PARQUET, plain_spelling
 from swacal_ray.errors import InputError, some
 from swacal_ray.metrics.predictions import SOFTMAX, Ints, Predictions
 from swacal_ray.scoring.arrays import Kind, TopLabel, checked_confidence, checked_matrix, refuse
@@ -25,7 +25,7 @@ def read_predictions(location: str) -> Predictions | TopLabel:
     try:
         if location.lower().endswith(".npz"):
             return _from_npz(data)
-        is_parquet = location.lower().endswith((".parquet", ".pq"))
+        is_parquet = location.lower().endswith(PARQUET)
         return _from_table(Columns.from_parquet(data) if is_parquet else Columns.from_csv(data, set(_LABEL)))
     except (InputError, pa.ArrowException) as error:
         raise InputError(f"{location}: {error}") from None
@@ -106,7 +106,8 @@ def _class_numbers(columns: Columns, label: str, classes: list[str]) -> Ints:
 
 def _with_own_columns(columns: Columns, predictions: Predictions) -> Predictions:
     """A run's own files say which examples are not independent, and whether their confidence is a learned one."""
-    if unit := columns.find("unit"):
+    unit = columns.find("unit")  # elsewhere that may well be a hospital's
+    if unit and columns.find("log_probs") and pa.types.is_integer(columns.table[unit].type):
         predictions = replace(predictions, units=columns.labels([unit])[1][0])
     if columns.find(SOFTMAX) and (learned := columns.find("confidence")):
         predictions = replace(predictions, learned=checked_confidence(columns.numbers(learned), columns.place))

@@ -43,11 +43,12 @@ class Lease:
         self._thread.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._released.set()
         self._thread.join()
-        with suppress(StorageError):  # then it simply expires
-            self._folder.impatient().write(self._name, b'{"released": true}')
+        if not failure:  # else workers may write until this process has ended, and the lease ends as after a kill
+            with suppress(StorageError):  # then it simply expires
+                self._folder.impatient().write(self._name, b'{"released": true}')
 
     def check(self) -> None:
         """Raise if another job has taken over, as it may after this one was suspended or cut off."""

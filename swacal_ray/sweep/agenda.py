@@ -9,7 +9,7 @@ from swacal_ray.pipeline.plan import Plan
 from swacal_ray.pipeline.stage import Stage
 from swacal_ray.pipeline.stored import candidates_of
 from swacal_ray.store.stage import FAILURE
-from swacal_ray.sweep.search import Point, Search, settings_at
+from swacal_ray.sweep.search import Point, Search, label, settings_at
 
 
 @dataclass
@@ -30,6 +30,16 @@ class Trial:
         assert self.plan is not None
         assert self.candidates is not None
         return select(self.candidates, self.plan.settings.eval.max_forward_passes)
+
+
+def plan_at(base: Plan, point: Point) -> Plan:
+    """Refuses a point whose cycles the data cannot fill."""
+    plan = replace(base, settings=settings_at(base.settings, point))
+    try:
+        _ = plan.cycles
+    except InputError as error:
+        raise InputError(f"In the sweep, at {label(point)}: {error}") from None
+    return plan
 
 
 class Agenda:
@@ -55,9 +65,8 @@ class Agenda:
 
     @property
     def is_final(self) -> bool:
-        """Whether running the sweep again would change nothing. A failure that was not stored may not recur."""
-        stages = [stage for trial in self.trials if trial.plan for stage in trial.plan.stages]
-        return self.is_finished and all(stage.files.home.has(FAILURE) for stage in stages if stage.key in self.errors)
+        """Whether running the sweep again would change nothing. What failed may be tried again."""
+        return self.is_finished and not self.errors
 
     def waiting(self) -> list[tuple[Trial, Stage]]:
         """Every stage that is still to be finished, once, in the order of the trials that need it."""
@@ -99,10 +108,9 @@ class Agenda:
         while self.unasked and (not self._search.learns or sum(trial.is_open for trial in self.trials) < self.width):
             self.trials.append(trial := Trial(self._search.ask()))
             try:
-                plan = replace(self._base, settings=settings_at(self._base.settings, trial.point))
-                for stage in dict.fromkeys([*plan.stages, plan.cycles]):  # `cycles` refuses data without training
+                trial.plan = plan_at(self._base, trial.point)
+                for stage in trial.plan.stages:
                     self._look_up(stage)
-                trial.plan = plan
             except InputError as error:
                 if not self._search.learns:
                     raise

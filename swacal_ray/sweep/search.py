@@ -76,12 +76,12 @@ class Grid:
     learns = False
 
     def __init__(self, settings: Settings) -> None:
-        self._points = grid(settings)
-        self.left = len(self._points)
+        self.points = grid(settings)
+        self.left = len(self.points)
 
     def ask(self) -> Point:
         self.left -= 1
-        return self._points[-self.left - 1]
+        return self.points[-self.left - 1]
 
     def tell(self, number: int, nll: float | None) -> None:
         pass

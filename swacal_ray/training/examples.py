@@ -47,6 +47,26 @@ class Streamed:
             yield _onto(self.labels.device, torch.from_numpy(pixels))
 
 
+@dataclass(frozen=True)
+class Subset:
+    whole: Examples
+    rows: Rows
+
+    @property
+    def labels(self) -> Tensor:
+        return self.whole.labels[torch.from_numpy(self.rows)]
+
+    def read(self, rows: Rows, size: int, phases: Phases = None) -> Iterator[Tensor]:
+        return self.whole.read(self.rows[rows], size, phases)
+
+
+def thinned(examples: Examples, most: int) -> Subset:
+    """At most that many, with each class in its proportion."""
+    by_class = np.argsort(examples.labels.cpu().numpy(), kind="stable")
+    count = min(most, len(by_class))
+    return Subset(examples, np.sort(by_class[np.arange(count) * len(by_class) // count]))
+
+
 def _onto(device: torch.device, pixels: Tensor) -> Tensor:
     """From pinned memory and on a stream of its own, a copy runs while the GPU still works on earlier steps."""
     if pixels.device == device:

@@ -52,13 +52,13 @@ def train(state: TrainState, batches: Batches, schedule: Schedule, val: Examples
 def _refresh_statistics(state: TrainState, batches: Batches) -> None:
     """Else a snapshot would predict with the statistics of earlier weights. Training itself never reads them."""
     steps = min(-(-SNAPSHOT_EXAMPLES // batches.size), batches.steps_per_epoch)
-    refresh_batchnorm(state.classifier, (pixels for pixels, _ in batches.between(0, steps)), state.world)
+    with state.quick_precision():
+        refresh_batchnorm(state.classifier, (pixels for pixels, _ in batches.between(0, steps)), state.world)
 
 
 def _close_epoch(state: TrainState, batches: Batches, val: Examples, schedule: Schedule) -> None:
     state.share_buffers()
-    # In training's precision, since this only draws the curves. Strict float32 would cost a GPU several times as much.
-    with evaluating(state.classifier), state.autocast():
+    with evaluating(state.classifier), state.quick_precision():
         logits = outputs(lambda pixels: state.classifier(pixels).double(), val, batches.size, state.world)
     if not logits.isfinite().all():
         raise _diverged(state, batches, schedule)

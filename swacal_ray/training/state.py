@@ -8,13 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from swacal_ray.training.classifier import Architecture, Classifier, cpu_copy
+from swacal_ray.training.acceleration import autocast_type, needs_sync_batchnorm
+from swacal_ray.training.classifier import Classifier, cpu_copy
 from swacal_ray.training.objective import Objective
 from swacal_ray.training.world import World
-
-COMPILE_FROM_STEPS = 10_000
-SYNC_BATCHNORM_BELOW = 16
-"""With fewer images than this on each GPU, BatchNorm's statistics are too noisy unless the workers pool them."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class TrainState:
         """One optimizer step on this worker's share of the batch. Nothing in it waits for the device."""
         self._seed_dropout()
         self._optimizer.param_groups[0]["lr"] = lr
-        with self.autocast():
+        with torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None):
             loss, tally = self._objective(pixels, targets)
         self._unsettled += tally
         # DDP averages over workers, so this gives the mean over the global batch even where the shares differ.
@@ -76,8 +73,9 @@ class TrainState:
         self.step += 1
         self.updates += 1
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None)
+    def quick_precision(self) -> torch.autocast:
+        """For passes between steps: bfloat16 if training uses it. An overflow of float16 would look like divergence."""
+        return torch.autocast(self.world.device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16)
 
     def settle(self) -> bool:
         """Pool the workers' tallies, and say whether the loss is still finite. This waits for the device."""
@@ -117,28 +115,9 @@ class TrainState:
         generator.manual_seed(int(seeds.generate_state(1)[0]))
 
 
-def needs_sync_batchnorm(batch_size: int, world: World) -> bool:
-    return world.device.type == "cuda" and world.size > 1 and batch_size // world.size < SYNC_BATCHNORM_BELOW
-
-
-def repays_compiling(architecture: Architecture, batch_size: int, steps: int, world: World) -> bool:
-    """Compiling takes a minute or so. It is not tried unasked on a user's own code, or where hooks break the graph."""
-    is_plain = ":" not in architecture.name and not architecture.confidence
-    is_long = world.device.type == "cuda" and steps >= COMPILE_FROM_STEPS
-    return is_long and is_plain and not needs_sync_batchnorm(batch_size, world)
-
-
 def _synchronised(classifier: Classifier, options: Optimization, world: World) -> Classifier:
     if needs_sync_batchnorm(options.batch_size, world):
         from timm.layers import convert_sync_batchnorm  # PyTorch's own drops the activation that timm fuses in
 
         classifier.network = convert_sync_batchnorm(classifier.network)
     return classifier
-
-
-def autocast_type(precision: str, world: World) -> torch.dtype | None:
-    if precision == "auto" and world.device.type == "cuda":
-        # One old GPU decides for all: only float16 scales its loss, and DDP would mix scaled and plain gradients.
-        is_old = not torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.float16 if world.sum(torch.tensor(int(is_old), device=world.device)) else torch.bfloat16
-    return {"bfloat16": torch.bfloat16, "float16": torch.float16}.get(precision)

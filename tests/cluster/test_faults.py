@@ -50,14 +50,14 @@ def lose_a_worker_and_a_node_and_the_driver_in_the_trunk(site, run):
     site.ray.fill()
     workers = held(site, job, run, "trunk", checkpoint=15)
 
-    end(site, job, workers, signal.SIGKILL)
+    end(site, job, workers, signal.SIGKILL, once_shown="at step 10")
     assert resumptions(job.output()) == ["Resuming trunk at step 5.", "Resuming trunk at step 10."]
 
 
 def press_ctrl_c_and_truncate_the_checkpoint(site, run):
     site.gate.close(after_steps=7)
     job = site.start(run, MALLOC_PERTURB_="165")  # glibc overwrites freed memory, so that any use of it crashes
-    end(site, job, held(site, job, run, "trunk", checkpoint=20), signal.SIGINT)
+    end(site, job, held(site, job, run, "trunk", checkpoint=20), signal.SIGINT, once_shown="Trunk")
     assert resumptions(site.finish(job, code=130)) == ["Resuming trunk at step 15."]
     assert site.mlflow.runs(run)[1][0].info.status == "KILLED"
     folder = checkpoints(run, "trunk")
@@ -70,7 +70,7 @@ def kill_during_a_slow_snapshot_upload(site, run):
     job = site.start(run)
     workers = site.gate.reached(job)
     assert site.relay.holding.wait(60)
-    end(site, job, workers, signal.SIGKILL)
+    end(site, job, workers, signal.SIGKILL, once_shown="Averaging branch")
     site.relay.slow.clear()
     assert "step 20 is damaged" in job.output()
     assert resumptions(job.output()) == ["Resuming trunk at step 15."]
@@ -85,7 +85,7 @@ def lose_storage_for_ten_seconds_and_the_driver_inside_a_cycle(site, run):
     site.gate.open(until=6)
     time.sleep(10)
     site.minio.start()
-    end(site, job, held(site, job, run, "cycles", checkpoint=35), signal.SIGKILL)
+    end(site, job, held(site, job, run, "cycles", checkpoint=35), signal.SIGKILL, once_shown="Averaging branch")
     shown = [
         title for title in ("Trunk", "SGD branch", "Averaging branch", "Resuming", "failed") if title in job.output()
     ]
@@ -99,7 +99,8 @@ def held(site, job, run, kind, checkpoint):
     return workers
 
 
-def end(site, job, workers, how):
+def end(site, job, workers, how, once_shown):
+    wait_for(lambda: once_shown in job.output(), seconds=30)  # the driver hears from its workers only once a second
     job.send_signal(how)
     job.wait()
     wait_until_gone(workers)

@@ -12,9 +12,6 @@ from swacal_ray.data import clips, images
 from swacal_ray.data.framing import Framing
 from swacal_ray.store.folder import Folder
 
-MIDDLE = 0.5
-"""The phase at which frames are sampled for evaluation."""
-
 
 @dataclass(frozen=True)
 class Codec:
@@ -58,14 +55,14 @@ class Codec:
         pixels = np.empty((len(records), *self.shape), np.uint8)
         for number, (record, out) in enumerate(zip(records, pixels, strict=True)):
             if self.frames:
-                clips.sample_frames(record, MIDDLE if phases is None else phases[number], out)
+                clips.sample_frames(record, clips.MIDDLE if phases is None else phases[number], out)
             else:
                 out[:] = np.frombuffer(record, np.uint8).reshape(self.shape)
         return pixels
 
 
 def suffix(path: str) -> str:
-    return posixpath.splitext(path)[1].lower()
+    return ".nii" if path.lower().endswith(".nii.gz") else posixpath.splitext(path)[1].lower()
 
 
 def _digest(data: bytes) -> str:

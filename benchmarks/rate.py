@@ -19,7 +19,7 @@ import torch
 
 from benchmarks.measuring import SWACAL, seconds, side_by_side
 from benchmarks.references import limit, plain_loop
-from swacal_ray.cluster.connect import KEEP_FREED_MEMORY
+from swacal_ray.cluster.train import KEEP_FREED_MEMORY
 from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.state import Optimization
 

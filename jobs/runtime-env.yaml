@@ -3,8 +3,4 @@
 env_vars:
   AWS_DEFAULT_REGION: us-east-1
   # AWS_ENDPOINT_URL: https://minio.example.com  # for storage that is not AWS's
-  # Keep freed memory for the next step. This matters only for training on CPUs.
-  MALLOC_MMAP_THRESHOLD_: "33554432"
-  MALLOC_TRIM_THRESHOLD_: "268435456"
-  MALLOC_TOP_PAD_: "134217728"
 excludes: [docs, tests]

@@ -25,7 +25,7 @@ from support import CLASSES, PROJECT, make_images, plan_here, predictions, run_h
 from swacal_ray.data.dataset import prepare
 from swacal_ray.errors import InputError
 from swacal_ray.metrics.predictions import Predictions
-from swacal_ray.pipeline import own_model
+from swacal_ray.pipeline import checkpoint_check
 from swacal_ray.pipeline.events import Notice, Stepped
 from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.models import build
@@ -170,9 +170,9 @@ def test_another_class_order_is_noticed_and_named(own, tmp_path, updates):
 def test_two_rare_classes_that_are_swapped_are_noticed_too(own, monkeypatch, answers, is_refused):
     plan, labels = plan_here(own("val")), np.repeat([0, 1, 2], [10, 10, 230])
     val = Predictions([], labels, np.log(np.eye(3)[answers][labels] * 0.7 + 0.1), np.arange(250))
-    monkeypatch.setattr(own_model, "uncalibrated", lambda *_: val)
+    monkeypatch.setattr(checkpoint_check, "uncalibrated", lambda *_: val)
     with pytest.raises(InputError, match="classes=bee,ant,cat") if is_refused else nullcontext():
-        own_model.check_checkpoint(plan, plan.baseline, lambda event: None)
+        checkpoint_check.check_checkpoint(plan, plan.baseline, lambda event: None)
 
 
 def test_a_mistyped_label_is_not_taken_for_an_unknown_class(own, tmp_path):

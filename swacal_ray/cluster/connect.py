@@ -18,9 +18,6 @@ _ENVIRONMENT = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }
-# glibc would hand a step's activations back to the kernel, and fault them in again page by page in the next.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-KEEP_FREED_MEMORY["MALLOC_TOP_PAD_"] = str(2**27)  # Ray trains in a thread, whose heaps heed only this
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps every listener on loopback
@@ -44,7 +41,7 @@ def join(address: str) -> None:
 
 def start_private(workers: int) -> None:
     """Start Ray on loopback, sized to this machine, without telemetry or cloud probes."""
-    _configure(_ENVIRONMENT | _PRIVATE | KEEP_FREED_MEMORY)
+    _configure(_ENVIRONMENT | _PRIVATE)
     ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
     least = min(workers, _OVERSUBSCRIBED_WORKERS)
     # Even with the dashboard and usage statistics off, Ray starts an API server whose one remaining act is to ask

@@ -33,6 +33,9 @@ from swacal_ray.redact import redact
 from swacal_ray.store.folder import StorageError
 from swacal_ray.training.world import World
 
+# glibc would hand a step's activations back to the kernel, and fault them in again page by page in the next.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+KEEP_FREED_MEMORY["MALLOC_TOP_PAD_"] = str(2**27)  # Ray trains in a thread, whose heaps heed only this
 _PATIENCE = timedelta(minutes=30)  # as Ray's own: the others wait while the first worker deals with slow storage
 
 
@@ -64,6 +67,7 @@ def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post
                 storage_path=scratch,
                 failure_config=ray.train.FailureConfig(max_failures=retries),
                 callbacks=[_TellFailures(post)],
+                worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
             ),
         )
         try:

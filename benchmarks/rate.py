@@ -44,13 +44,14 @@ def main(data: str) -> None:
     at_limit = partial(limit, ARCHITECTURE, Optimization(BATCH, weight_decay=5e-4), STEPS, cpu)
     plain = partial(plain_loop, Path(data, "train"), ARCHITECTURE, BATCH, STEPS, cpu)
     with tempfile.TemporaryDirectory() as storage:
+        seconds(*SWACAL, "prepare", "cifar10", f"data.path={data}", f"storage={storage}", *SHORT)
         rivals = {
             "swacal train": partial(product, data, storage),
-            "with one worker": partial(product, data, storage, "cluster.workers=1"),
+            "with two workers": partial(product, data, storage, "cluster.workers=2"),
             "limit": partial(in_new_process, at_limit, KEEP_FREED_MEMORY),  # it gets every tuning that swacal has
             "plain loop": partial(in_new_process, plain, {}),
         }
-        side_by_side(rivals, "samples a second")
+        side_by_side(rivals, "samples a second", rounds=5)
 
 
 if __name__ == "__main__":

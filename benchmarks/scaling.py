@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks.measuring import SWACAL, memory, seconds, side_by_side, summary
 
-# In memory the larger set would take 0.83 GB for each worker. Both have several shards, so Ray Data packs both.
+# In memory the larger set would take 0.83 GB. Both have several shards, so Ray Data packs both.
 STREAMED = "model.name=benchmarks.slight:network", "data.size=96", "data.stream=true", "train.epochs=2", "swa.start=0.5"
 # Twenty snapshots take 1.3 GB.
 HEAVY = "model.name=benchmarks.slight:heavy", "data.size=8", "train.lr=0.001", "train.epochs=2", "train.batch_size=4"
@@ -52,9 +52,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         tiny, few, many = (write_images(Path(scratch, str(count)), count) for count in (220, 3000, 30_000))
         compare({"30,000 images": (many, STREAMED), "3,000 images": (few, STREAMED)})
-        compare(
-            {
-                f"{n} snapshots": (tiny, (*HEAVY, "cluster.workers=1", "swa.start=0.5", f"swa.cycle_epochs={1 / n}"))
-                for n in (20, 2)
-            }
-        )
+        compare({f"{n} snapshots": (tiny, (*HEAVY, "swa.start=0.5", f"swa.cycle_epochs={1 / n}")) for n in (20, 2)})

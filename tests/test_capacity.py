@@ -12,15 +12,16 @@ HEAD = Nodes(cpus=0, gpus=0)
     ("settings", "nodes", "team", "copies"),
     [
         ({}, [Nodes(1, 0)], Team(1, 1, False), 1),
-        ({}, [Nodes(2, 0)], Team(2, 1, False), 1),
+        ({}, [Nodes(2, 0)], Team(1, 2, False), 1),
+        ({}, [HEAD, Nodes(1, 0, count=2)], Team(2, 1, False), 1),
         ({}, [Nodes(64, 0)], Team(2, 8, False), 4),
-        ({"workers": 1}, [Nodes(2, 0)], Team(1, 2, False), 1),
+        ({"workers": 2}, [Nodes(2, 0)], Team(2, 1, False), 1),
         ({"workers": 3}, [HEAD, Nodes(4, 0, count=2)], Team(3, 2, False), 1),
         ({}, [Nodes(32, 4)], Team(4, 2, True, decoders=6), 1),
         ({}, [Nodes(96, 8, count=8)], Team(4, 2, True, decoders=8), 16),  # a batch of 64 feeds no more
         ({"workers": 1}, [HEAD, Nodes(96, 8, count=8)], Team(1, 2, True, decoders=8), 64),
         ({}, [Nodes(2, 1)], Team(1, 2, True, decoders=0), 1),
-        ({"device": "cpu"}, [Nodes(8, 1)], Team(2, 4, False), 1),
+        ({"device": "cpu"}, [Nodes(8, 1)], Team(1, 8, False), 1),
     ],
 )
 def test_the_team_is_sized_to_the_cluster(settings, nodes, team, copies):

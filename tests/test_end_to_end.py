@@ -93,7 +93,7 @@ def test_a_users_own_network_and_manifest_reach_the_workers_and_divergence_is_no
     shutil.copy(TESTS / "networks.py", commands.folder)
     rows = [f"{path},{path.parent.name}" for path in images.glob("*/*.png")]
     (commands.folder / "labels.csv").write_text("\n".join(["path,label", *rows]))
-    words = "data.manifest=labels.csv", "model.name=networks:plain", "swa.peak_lr=1e38"
+    words = "data.manifest=labels.csv", "model.name=networks:plain", "swa.peak_lr=1e38", "cluster.workers=2"
     output = commands.run("swacal", "train", "images", *TINY, *words, code=1)
     assert "Training diverged" in output
     assert "failed" not in output

@@ -7,7 +7,6 @@ from swacal_ray.config.schema import check_share
 from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import InputError
 
-_CPU_WORKERS = 2
 _MOST_THREADS = 8  # more hardly speed up one worker, and are better spent on other trials
 _CPUS_PER_GPU = 2
 _MOST_DECODERS = 8
@@ -51,8 +50,10 @@ def form_team(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possib
     with_gpus = [kind for kind in possible if kind.gpus and kind.cpus and kind.count]
     gpu = settings.device == "gpu" or (settings.device == "auto" and bool(with_gpus))
     room = Team(1, 1, gpu).copies(possible)
-    # Unasked, take the GPUs that are up, or else one node's: never everything that the autoscaler could rent.
-    usual = (Team(1, 1, gpu).copies(alive) or min((k.gpus for k in with_gpus), default=1)) if gpu else _CPU_WORKERS
+    if gpu:  # those that are up, or else one node's: never everything that the autoscaler could rent
+        usual = Team(1, 1, gpu).copies(alive) or min((kind.gpus for kind in with_gpus), default=1)
+    else:  # where one worker's threads can use every CPU, a second would only add the exchange of gradients
+        usual = 1 if room <= min(max(kind.cpus for kind in possible), _MOST_THREADS) else 2
     workers = settings.workers or max(min(usual, room, batch_size // (_LEAST_ON_GPU if gpu else _LEAST_ON_CPU)), 1)
     check_share(batch_size, workers)
     for cpus in range(_CPUS_PER_GPU if gpu else _MOST_THREADS, 0, -1):

@@ -8,10 +8,12 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
 import ray
 
 from swacal_ray.cluster import connect
@@ -107,9 +109,9 @@ class Session:
             return self._follow(work, needs, emit, check)
         except BaseException as error:
             # Threads may still wait inside Ray. Nothing can stop them, and `ray.shutdown` would free memory that they
-            # use. So the process leaves ahead of Ray's own exit handler, and Ray cleans up as after a kill.
+            # use. So the process leaves ahead of Ray's own exit handler, and a cluster cleans up as after a kill.
             self._is_abandoned = True
-            atexit.register(os._exit, exit_code(error))
+            atexit.register(_leave, exit_code(error))
             raise
 
     def _follow(self, work: Callable[[], T], needs: str, emit: Emit, check: Callable[[], None]) -> T:
@@ -138,6 +140,13 @@ class Session:
                     emit(Notice(f"Waiting for {needs}, for {limit:g} minute(s) at most."))
                     told = True
         return result.result()
+
+
+def _leave(code: int) -> None:
+    for process in psutil.Process().children(recursive=True):  # those of a private Ray
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    os._exit(code)
 
 
 def _settle(result: Future[T], work: Callable[[], T]) -> None:

@@ -12,3 +12,6 @@ train:
   epochs: 16
   batch_size: 64
   lr: 0.05
+cluster:  # as on a cluster, but on any laptop
+  workers: 2
+  device: cpu

@@ -1,6 +1,7 @@
 """Random shifts and flips for a whole batch at once, on the device that trains."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,11 +37,9 @@ class Augmentation:
         if not (self.shift or self.flip or self.flip_vertical):
             return pixels
         count, (height, width) = len(pixels), pixels.shape[-3:-1]
-        down, right, flips = draws[:, :, None].unbind(1)
-        rows = _mirror(torch.arange(height, device=pixels.device) - down, height)
-        columns = _mirror(torch.arange(width, device=pixels.device) - right, width)
-        rows = torch.where(flips >= 2, height - 1 - rows, rows)
-        columns = torch.where(flips % 2 == 1, width - 1 - columns, columns)
+        down, right, flips = draws.unbind(1)
+        rows = _sources(height, self.shift, pixels.device)[flips // 2, down]
+        columns = _sources(width, self.shift, pixels.device)[flips % 2, right]
         frames = pixels.reshape(count, -1, height * width, 3)
         sources = (rows[:, :, None] * width + columns[:, None, :]).reshape(count, 1, 1, -1)
         moved = torch.empty_like(frames)
@@ -48,5 +47,9 @@ class Augmentation:
         return moved.reshape(pixels.shape)
 
 
-def _mirror(index: Tensor, length: int) -> Tensor:
-    return length - 1 - (length - 1 - index.abs()).abs()
+@cache
+def _sources(length: int, shift: int, device: torch.device) -> Tensor:
+    """At [flip, move], where along one axis each pixel comes from. Negative moves count from the end, as in Python."""
+    moves = torch.arange(-shift, shift + 1).roll(-shift)
+    mirrored = length - 1 - (length - 1 - (torch.arange(length) - moves[:, None]).abs()).abs()
+    return torch.stack([mirrored, length - 1 - mirrored]).to(device)

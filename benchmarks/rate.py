@@ -47,8 +47,8 @@ def main(data: str) -> None:
         seconds(*SWACAL, "prepare", "cifar10", f"data.path={data}", f"storage={storage}", *SHORT)
         rivals = {
             "swacal train": partial(product, data, storage),
-            "with two workers": partial(product, data, storage, "cluster.workers=2"),
             "limit": partial(in_new_process, at_limit, KEEP_FREED_MEMORY),  # it gets every tuning that swacal has
+            "with two workers": partial(product, data, storage, "cluster.workers=2"),
             "plain loop": partial(in_new_process, plain, {}),
         }
         side_by_side(rivals, "samples a second", rounds=5)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 
 import torch
 from torch import Tensor, nn
@@ -29,9 +30,11 @@ def outputs(forward: Callable[[Tensor], Tensor], examples: Examples, batch_size:
     """`forward` on all examples, as (n, ...) on every worker. Each worker computes its own rows and adds zeros."""
     count = len(examples.labels)
     rows = world.take_turns(count, batch_size)
-    parts = [forward(pixels) for pixels in examples.read(rows, batch_size)]
-    shape, dtype = world.on_first(lambda: (parts[0].shape[1:], parts[0].dtype))  # others may have no rows
+    parts = map(forward, examples.read(rows, batch_size))
+    first = list(islice(parts, 1))
+    shape, dtype = world.on_first(lambda: (first[0].shape[1:], first[0].dtype))  # others may have no rows
     result = torch.zeros(count, *shape, dtype=dtype, device=world.device)
-    if parts:
-        result[torch.from_numpy(rows)] = torch.cat(parts)
+    # Not gathered in a list: each small part would pin the hole that its batch leaves, and memory would keep growing.
+    for start, part in zip(rows[::batch_size].tolist(), chain(first, parts), strict=True):
+        result[start : start + batch_size] = part
     return world.sum(result)

@@ -34,10 +34,8 @@ class Calibrated(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """(n, [frames,] size, size, 3) bytes to (n, classes) in float32; with a learned confidence also that, (n,)."""
         logits, log_odds = self.judged(pixels)
-        probabilities = logits.float().softmax(-1)
-        return (
-            (probabilities, log_odds.sigmoid()) if self.blueprint["learned"] and log_odds is not None else probabilities
-        )
+        probs = logits.float().softmax(-1)
+        return (probs, log_odds.sigmoid()) if self.blueprint["learned"] and log_odds is not None else probs
 
     def judged(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         """The logits, and the log-odds that their answer is right if there is a network for that."""

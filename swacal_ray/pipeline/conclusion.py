@@ -41,9 +41,8 @@ def conclude(plan: Plan, selected: Candidate | None = None, extra: Json | None =
     methods = {}
     for candidate, predictions in with_predictions(plan, everyone):
         _publish(plan, candidate, predictions)
-        methods[candidate.name] = figures_of(plan, candidate, predictions, reference) | {
-            "blueprint": candidate.blueprint
-        }
+        figures = figures_of(plan, candidate, predictions, reference)
+        methods[candidate.name] = figures | {"blueprint": candidate.blueprint}
         if candidate == selected:
             chosen = predictions
     for name, spreads in over_seeds(plan, methods).items():

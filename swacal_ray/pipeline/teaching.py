@@ -27,10 +27,9 @@ def teacher_of(student: Stage) -> Candidate:
     """
     ensembles = [c for c in candidates_of(*student.parents) if c.forward_passes > 1 and not c.calibration.bias]
     best = min(ensembles, key=lambda candidate: candidate.cv_nll)
-    places = np.linspace(best.forward_passes - 1, 0, min(best.forward_passes, _MOST_MEMBERS)).round().astype(int)
-    return replace(
-        best, blueprint=best.blueprint | {"members": [best.blueprint["members"][place] for place in sorted(places)]}
-    )
+    members = best.blueprint["members"]
+    places = np.linspace(len(members) - 1, 0, min(len(members), _MOST_MEMBERS)).round().astype(int)
+    return replace(best, blueprint=best.blueprint | {"members": [members[place] for place in sorted(places)]})
 
 
 def lessons(plan: Plan, student: Stage, architecture: Architecture, batches: Batches, emit: Emit) -> Lessons:

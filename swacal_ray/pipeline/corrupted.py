@@ -8,7 +8,7 @@ from torch import Tensor
 
 from swacal_ray.data.corruptions import VARIANTS, corrupt
 from swacal_ray.data.dataset import Split
-from swacal_ray.training.examples import Examples, Phases, Rows
+from swacal_ray.training.examples import Examples, Phases, Rows, Subset
 
 
 class Corrupted:
@@ -16,13 +16,14 @@ class Corrupted:
 
     def __init__(self, test: Examples, split: Split, most: int, seed: int) -> None:
         sample = np.sort(np.random.default_rng(seed).permutation(len(split))[:most])
-        self._test, self._count, self._sources = test, len(sample), np.tile(sample, len(VARIANTS))
-        ids = [split.ids[row] for row in self._sources]
-        self.split = Split(ids, split.labels[self._sources], split.units[self._sources], split.spans[self._sources], {})
-        self.labels = test.labels[torch.from_numpy(self._sources)]
+        sources = np.tile(sample, len(VARIANTS))
+        ids = [split.ids[row] for row in sources]
+        self.split = Split(ids, split.labels[sources], split.units[sources], split.spans[sources], {})
+        self._clean, self._count = Subset(test, sources), len(sample)
+        self.labels = self._clean.labels
 
     def read(self, rows: Rows, size: int, phases: Phases = None) -> Iterator[Tensor]:
-        for start, clean in zip(range(0, len(rows), size), self._test.read(self._sources[rows], size), strict=True):
+        for start, clean in zip(range(0, len(rows), size), self._clean.read(rows, size), strict=True):
             variants, pixels = rows[start : start + size] // self._count, clean.cpu().numpy()
             generator = np.random.default_rng(rows[start])  # batches are the same at any number of workers
             parts = [corrupt(pixels[variants == v], VARIANTS[v], generator) for v in np.unique(variants)]

@@ -21,6 +21,4 @@ def guard(event, arguments):
 
 
 sys.addaudithook(guard)
-gc.set_threshold(
-    50_000
-)  # as `swacal` does for itself; the tests start hundreds of processes that import PyTorch or Ray
+gc.set_threshold(50_000)  # as `swacal` does, since the tests start hundreds of processes that import PyTorch or Ray

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from swacal_ray.methods.guarantees import (
+from swacal_ray.calibration.guarantees import (
     Evidence,
     UnsupportedError,
     answer_threshold,
@@ -17,7 +17,7 @@ from swacal_ray.methods.guarantees import (
     sensitivity_threshold,
     set_threshold,
 )
-from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.metrics import Predictions
 from swacal_ray.scoring.files import read_predictions
 
 DRAWS, MAX_ERROR, COVERAGE, SENSITIVITY = 200, 0.02, 0.9, 0.9

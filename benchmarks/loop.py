@@ -18,15 +18,17 @@ from PIL import Image
 
 from benchmarks.measuring import side_by_side
 from benchmarks.references import LOADERS, WARM_UP, limit, plain_loop
-from swacal_ray.training.augment import Augmentation
+from swacal_ray.networks.architecture import Architecture
+from swacal_ray.networks.building import build
+from swacal_ray.networks.classifier import blank
+from swacal_ray.swa import Scheduler
+from swacal_ray.swa.schedule import Decay
+from swacal_ray.swa.world import World
+from swacal_ray.training.augmentations.basic import Augmentation
 from swacal_ray.training.batches import Batches
-from swacal_ray.training.classifier import Architecture
 from swacal_ray.training.examples import Examples, InMemory, Phases, Rows, Streamed
-from swacal_ray.training.loop import Recorder, train
-from swacal_ray.training.models import build
-from swacal_ray.training.schedule import Decay
+from swacal_ray.training.loop import train
 from swacal_ray.training.state import Optimization, TrainState
-from swacal_ray.training.world import World
 
 CASES = {
     "resnet50": (Architecture("torchvision/resnet50", 10, 32), 64),
@@ -72,12 +74,13 @@ def our_loop(architecture: Architecture, options: Optimization, steps: int, devi
     if architecture.frames:
         examples = Streamed(PackedClips(architecture).fetch, labels)
     else:
-        examples = InMemory(torch.randint_like(architecture.blank(count), 256).to(device), labels)
+        examples = InMemory(torch.randint_like(blank(architecture, count), 256).to(device), labels)
     batches = Batches(examples, options.batch_size, Augmentation(architecture.size // 8, flip=True), 0, world)
     state = TrainState(build(architecture), options, world)
     for stop in (WARM_UP, WARM_UP + steps):  # both end on a look at the loss, which waits for the device
-        pace = train(state, batches, Decay(0, stop, stop, 0.001), examples, Recorder())
-    return pace.steps * options.batch_size / pace.seconds
+        scheduler = Scheduler(state.optimizer, stop, schedule=Decay(0, stop, stop, 0.001), last_epoch=state.step - 1)
+        measured = train(state, batches.between(state.step, stop), scheduler, None, batches, examples)
+    return measured.steps * options.batch_size / measured.seconds
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ import torch
 from benchmarks.measuring import SWACAL, seconds, side_by_side
 from benchmarks.references import limit, plain_loop
 from swacal_ray.cluster.train import KEEP_FREED_MEMORY
-from swacal_ray.training.classifier import Architecture
+from swacal_ray.networks.architecture import Architecture
 from swacal_ray.training.state import Optimization
 
 ARCHITECTURE, BATCH, STEPS = Architecture("small_cnn", 10, 32, dropout=0.1), 128, 200

@@ -13,10 +13,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import datasets, transforms
 
-from swacal_ray.training.classifier import IMAGENET_MEAN, IMAGENET_STD, Architecture
-from swacal_ray.training.models import build
+from swacal_ray.networks.architecture import IMAGENET_MEAN, IMAGENET_STD, Architecture
+from swacal_ray.networks.building import build
+from swacal_ray.networks.classifier import blank
+from swacal_ray.swa.world import World
 from swacal_ray.training.state import Optimization, TrainState
-from swacal_ray.training.world import World
 
 LOADERS = min(os.cpu_count() or 1, 8)
 WARM_UP = 20  # steps that do not count
@@ -60,12 +61,13 @@ def plain_loop(folder: Path, architecture: Architecture, batch_size: int, steps:
 def limit(architecture: Architecture, options: Optimization, steps: int, device: torch.device) -> float:
     """Samples a second of swacal's own step in one process, on one batch that is already on the device."""
     state = TrainState(build(architecture), options, World(device=device))
-    pixels = torch.randint_like(architecture.blank(options.batch_size), 256).to(device)
+    pixels = torch.randint_like(blank(architecture, options.batch_size), 256).to(device)
     labels = torch.randint(architecture.classes, (options.batch_size,), device=device)
+    state.optimizer.param_groups[0]["lr"] = 0.001
     for count in (WARM_UP, steps):
         start = time.perf_counter()
         for _ in range(count):
-            state.update(pixels, labels, lr=0.001)
+            state.update(pixels, labels)
         state.settle()
     return steps * options.batch_size / (time.perf_counter() - start)
 

@@ -9,11 +9,12 @@ from benchmarks.measuring import SWACAL, seconds, side_by_side
 # On the same private Ray, which starts faster than a stock one and calls no other host.
 EMPTY_JOB = """
 import sys
+from contextlib import ExitStack
 import ray.train
 from ray.train.torch import TorchTrainer
-from swacal_ray.cluster.connect import start_private
+from swacal_ray.cluster.connect import connect
 
-start_private(2)
+connect(None, 2, undo := ExitStack())
 run = ray.train.RunConfig(storage_path=sys.argv[1])
 TorchTrainer(lambda: None, scaling_config=ray.train.ScalingConfig(num_workers=2), run_config=run).fit()
 """

@@ -12,18 +12,18 @@ import torch
 
 from benchmarks.loop import CASES
 from benchmarks.measuring import side_by_side, summary
-from swacal_ray.pipeline.resuming import StageRecorder
-from swacal_ray.pipeline.stage import Stage
-from swacal_ray.store.folder import Folder
-from swacal_ray.store.run import RunFolder
-from swacal_ray.training.augment import Augmentation
+from swacal_ray.networks.building import build
+from swacal_ray.networks.classifier import Classifier, blank
+from swacal_ray.store import Folder
+from swacal_ray.swa import Scheduler, Snapshots
+from swacal_ray.swa.schedule import Cycles, Decay
+from swacal_ray.swa.world import World
+from swacal_ray.training.augmentations.basic import Augmentation
 from swacal_ray.training.batches import Batches
+from swacal_ray.training.checkpoints import Checkpoints
 from swacal_ray.training.examples import InMemory
-from swacal_ray.training.loop import Recorder, train
-from swacal_ray.training.models import build
-from swacal_ray.training.schedule import Cycles, Decay
+from swacal_ray.training.loop import train
 from swacal_ray.training.state import Optimization, TrainState
-from swacal_ray.training.world import World
 
 ARCHITECTURE, BATCH = CASES["resnet50"]
 EPOCH = 90_000 // BATCH  # steps of CINIC-10, where the paper's recipe stores both once an epoch
@@ -32,24 +32,27 @@ BEFORE, AFTER = 1, 20  # steps around an epoch's end; the uploads end within the
 
 def timed(state: TrainState, storage: Folder | None) -> float:
     labels = torch.randint(10, (EPOCH * BATCH,), device=state.world.device)
-    pixels = torch.randint_like(ARCHITECTURE.blank(len(labels)), 256).to(state.world.device)
+    pixels = torch.randint_like(blank(ARCHITECTURE, len(labels)), 256).to(state.world.device)
     batches = Batches(InMemory(pixels, labels), BATCH, Augmentation(4, flip=True), 0, state.world)
     val, state.step = InMemory(pixels[:BATCH], labels[:BATCH]), EPOCH - BEFORE
-    start = time.perf_counter()
-    if storage is None:
-        train(state, batches, Decay(0, EPOCH + AFTER, 2 * EPOCH, 1e-4), val, Recorder())
-        state.settle()
-        return time.perf_counter() - start
+    start, stop, folder = time.perf_counter(), EPOCH + AFTER, storage and storage / uuid.uuid4().hex
+    schedule = Cycles(0, 2 * EPOCH, 2, 1e-4, 1e-4) if folder else Decay(0, stop, 2 * EPOCH, 1e-4)
+    scheduler = Scheduler(state.optimizer, stop, schedule=schedule, last_epoch=state.step - 1)
+    snapshots = Snapshots(folder / "snapshots", scheduler, Classifier.weights) if folder else None
+    checkpoints = folder and Checkpoints(folder / "checkpoints", 1e9)
 
-    run, cycles = RunFolder(storage / uuid.uuid4().hex), Cycles(0, 2 * EPOCH, 2, 1e-4, 1e-4)
-    recorder = StageRecorder(Stage("cycles", "cycles", 0, cycles, run.stage("cycles", "cycles")), 1e9, lambda _: None)
-    train(state, batches, Cycles(0, EPOCH, 1, 1e-4, 1e-4), val, recorder)
-    train(state, batches, Decay(0, EPOCH + AFTER, 2 * EPOCH, 1e-4), val, recorder)
+    def settled(ends_epoch: bool) -> None:
+        if checkpoints and snapshots:
+            checkpoints.step(state, ends_epoch, snapshots.uploads)
+
+    train(state, batches.between(state.step, stop), scheduler, snapshots, batches, val, settled)
     state.settle()
-    recorder.drain()
+    if snapshots:
+        snapshots.wait()
     taken = time.perf_counter() - start
-    assert len(run.root.fs.find(run.root.url)) == 2
-    run.root.remove("")
+    if folder:
+        assert len(folder.fs.find(folder.url)) == 2
+        folder.remove("")
     return taken
 
 

@@ -17,16 +17,16 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from benchmarks.measuring import memory, side_by_side
+from swacal_ray.api import load_settings
 from swacal_ray.cluster.stream import RayStream
 from swacal_ray.commands.driver import Driver
-from swacal_ray.config.load import load_settings
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.data.clips import spread
 from swacal_ray.data.dataset import Dataset
-from swacal_ray.data.jester import FRAMES
-from swacal_ray.data.layouts import read_manifest
-from swacal_ray.pipeline.loading import load
-from swacal_ray.training.world import World
+from swacal_ray.data.sources import read_manifest
+from swacal_ray.data.sources.jester import FRAMES
+from swacal_ray.swa.world import World
+from swacal_ray.training.loading import load
 
 CLIPS, DISTINCT, LENGTH = 3000, 100, 37
 SIZE, SAMPLED, BATCH = 112, 16, 16
@@ -75,7 +75,7 @@ class PillowClips(torch.utils.data.Dataset[torch.Tensor]):
 
 
 def settings_for(root: Path) -> Settings:
-    return load_settings("videos", [f"data.path={root}", f"storage={root}-runs", "data.calib_fraction=0"])
+    return load_settings("videos", {"data.path": root, "storage": f"{root}-runs", "data.calib_fraction": 0})
 
 
 @contextmanager

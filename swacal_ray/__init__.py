@@ -1,17 +1,19 @@
 """Train classifiers whose confidence can be trusted.
 
-The Python API is imported on first use, so that the command line starts at once. It uses neither Ray nor MLflow.
+The Python API is imported on first use, so that the command line starts at once. Only training uses Ray and MLflow.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from swacal_ray.api import fit_temperature, load, plot_reliability, score
-    from swacal_ray.errors import InputError
+from swacal_ray.errors import DivergedError, InputError, StorageError, SwacalError
+from swacal_ray.version import __version__
 
-__version__ = "0.1.0.dev0"
-__all__ = ["InputError", "fit_temperature", "load", "plot_reliability", "score"]
+if TYPE_CHECKING:
+    from swacal_ray.api import Run, calibrate, fit_temperature, load, plot_reliability, prepare, score, sweep, train
+
+__all__ = ["Run", "calibrate", "fit_temperature", "load", "plot_reliability", "prepare", "score", "sweep", "train"]
+__all__ += ["DivergedError", "InputError", "StorageError", "SwacalError", "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,36 +1,94 @@
-"""The Python API. Give either `probs` or `logits`, as (examples, classes): which it is, is never guessed."""
+"""The Python API. Each function imports what it needs, so that none waits for another's libraries.
 
+Where one takes `probs` or `logits`, give either, as (examples, classes): which it is, is never guessed.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import ArrayLike
-
+from swacal_ray.config import Flat, Settings, build, flatten
+from swacal_ray.config.load import read_recipe
 from swacal_ray.errors import InputError
-from swacal_ray.methods import temperature
-from swacal_ray.metrics import scores
-from swacal_ray.metrics.predictions import Predictions
-from swacal_ray.scoring.arrays import checked_matrix
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
 
     from swacal_ray.deploy.predictor import Predictor
+    from swacal_ray.metrics import Predictions
+    from swacal_ray.stages.run_folder import RunFolder
 
 
-def load(run: str | Path, method: str | None = None) -> "Predictor":
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    path: Path | str
+    """Its folder. One in S3 is text."""
+    report: dict[str, Any] = field(repr=False)
+    """`report.json`."""
+    places: dict[str, str] = field(repr=False)
+    """Where to look next."""
+
+    @cached_property
+    def model(self) -> Predictor:
+        return load(self.path)
+
+
+def train(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
+    """Train, compare every method, and keep the best. The same call again resumes.
+
+    `recipe` is a shipped one's name or a YAML file, and `settings` are such as `{"data.path": "photos/"}`.
+    """
+    return _train(load_settings(recipe, settings))
+
+
+def calibrate(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
+    """The same for a model that you have trained, given as `model.checkpoint`. Only the cyclic tail is trained."""
+    if not (checked := load_settings(recipe, settings)).model.checkpoint:
+        raise InputError("Give the trained weights as model.checkpoint=FILE, and their network as model.name.")
+    return _train(checked)
+
+
+def sweep(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
+    """Try many cycle settings on one trunk, as in `{"sweep.cycle_epochs": [0.5, 1, 2]}`, and keep the best."""
+    checked = load_settings(recipe, settings, "eval.extra_methods")
+    from swacal_ray.commands.sweep import sweep
+
+    return _run(*sweep(checked))
+
+
+def prepare(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> str:
+    """Check and pack the data without training. Returns where the pack lies."""
+    checked = load_settings(recipe, settings)
+    from swacal_ray.commands.driver import Driver
+
+    with Driver(checked) as driver:
+        return driver.datasets()[0].pack.folder.url
+
+
+def load(run: Run | str | Path, method: str | None = None) -> Predictor:
     """The selected model of a run folder or of its `model/`, or another `method` of the run."""
     from swacal_ray.deploy.predictor import Predictor
 
-    return Predictor.load(run, method)
+    return Predictor.load(run.path if isinstance(run, Run) else run, method)
 
 
 def score(
     labels: ArrayLike, *, probs: ArrayLike | None = None, logits: ArrayLike | None = None, bins: int = 15
 ) -> dict[str, Any]:
     """Accuracy, NLL, Brier score and calibration errors, with intervals and floors, as `swacal score --json` gives."""
+    from swacal_ray import metrics
+
     if bins < 1:
         raise InputError("bins must be at least 1.")
-    return scores.score(_predictions(labels, probs, logits), bins)
+    return metrics.score(_predictions(labels, probs, logits), bins)
 
 
 def plot_reliability(
@@ -40,7 +98,7 @@ def plot_reliability(
     logits: ArrayLike | None = None,
     bins: int = 15,
     title: str = "",
-) -> "Figure":
+) -> Figure:
     """A reliability diagram above a confidence histogram."""
     from swacal_ray.reporting.plots.reliability import reliability
 
@@ -49,13 +107,46 @@ def plot_reliability(
 
 def fit_temperature(labels: ArrayLike, *, probs: ArrayLike | None = None, logits: ArrayLike | None = None) -> float:
     """The number to divide logits by. Fit it on data that the model was not trained on and will not be tested on."""
+    from swacal_ray.calibration import temperature
+
     predictions = _predictions(labels, probs, logits)
     if (predictions.nll == float("inf")).any():
         raise InputError("A true class has a probability of exactly 0, which no temperature can raise. Give logits.")
     return temperature.fit_temperature(predictions.log_probs, predictions.labels)
 
 
+def load_settings(recipe: str | Path, settings: Mapping[str, Any] | None, *never_inherited: str) -> Settings:
+    shipped, own = read_recipe(str(recipe))
+    given: Flat = own | {key: _plain(value) for key, value in flatten(settings or {}).items()}
+    if not given.get("name"):
+        return build(shipped | given)
+    from swacal_ray.run.recorded import with_recorded
+
+    return with_recorded(shipped, given, never_inherited)
+
+
+def _plain(value: Any) -> Any:
+    """A path as text, and a class or a function as its `module:name`."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if callable(value) and hasattr(value, "__qualname__"):
+        return f"{value.__module__}:{value.__qualname__}"
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _train(settings: Settings) -> Run:
+    from swacal_ray.commands.train import train
+
+    return _run(*train(settings))
+
+
+def _run(folder: RunFolder, places: dict[str, str]) -> Run:
+    return Run(Path(folder.root.url) if folder.root.is_local else folder.root.url, folder.report(), places)
+
+
 def _predictions(labels: ArrayLike, probs: ArrayLike | None, logits: ArrayLike | None) -> Predictions:
+    from swacal_ray.scoring.arrays import checked_matrix
+
     if probs is not None and logits is None:
         return checked_matrix(labels, probs, "probs")
     if logits is not None and probs is None:

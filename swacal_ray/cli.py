@@ -1,4 +1,4 @@
-"""The command line. Each command imports its own machinery, so that help and settings errors come at once."""
+"""The command line: it parses, calls and prints. Imports are late, so that help and settings errors come at once."""
 
 import gc
 import signal
@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from swacal_ray.config.load import build, load_settings, parse_overrides, shipped_recipes
-from swacal_ray.errors import InputError, SwacalError, exit_code
-from swacal_ray.redact import redact
+from swacal_ray import api
+from swacal_ray.config import build
+from swacal_ray.config.load import parse_overrides, shipped_recipes
+from swacal_ray.errors import InputError, SwacalError
 
 app = typer.Typer(
     help="Train classifiers whose confidence can be trusted.",
@@ -42,41 +43,25 @@ def _ending(*suffixes: str) -> Callable[[str | None], str | None]:
 @app.command()
 def train(recipe: Recipe, overrides: Overrides = None) -> None:
     """Train, compare every method, and keep the best. The same command again resumes."""
-    settings = load_settings(recipe, overrides or ())
-    from swacal_ray.commands.train import train
-
-    train(settings)
+    _show(api.train(recipe, parse_overrides(overrides or ())))
 
 
 @app.command()
 def calibrate(recipe: Recipe, overrides: Overrides = None) -> None:
     """The same for a model that you have trained, as in model.checkpoint=FILE. Only the cyclic tail is trained."""
-    settings = load_settings(recipe, overrides or ())
-    if not settings.model.checkpoint:
-        raise InputError("Give the trained weights as model.checkpoint=FILE, and their network as model.name.")
-    from swacal_ray.commands.train import train
-
-    train(settings)
+    _show(api.calibrate(recipe, parse_overrides(overrides or ())))
 
 
 @app.command()
 def sweep(recipe: Recipe, overrides: Overrides = None) -> None:
     """Try many cycle settings on one trunk, as in sweep.cycle_epochs=0.5,1,2, and keep the best."""
-    settings = load_settings(recipe, overrides or ())
-    from swacal_ray.commands.sweep import sweep
-
-    sweep(settings)
+    _show(api.sweep(recipe, parse_overrides(overrides or ())))
 
 
 @app.command()
 def prepare(recipe: Recipe, overrides: Overrides = None) -> None:
     """Check and pack the data without training. Optional: train does it when needed."""
-    settings = load_settings(recipe, overrides or ())
-    from swacal_ray.commands.driver import Driver
-
-    with Driver(settings) as driver:
-        folder = driver.datasets()[0].pack.folder
-    print(f"Packed in {folder}")
+    print(f"Packed in {api.prepare(recipe, parse_overrides(overrides or ()))}")
 
 
 @app.command()
@@ -159,13 +144,22 @@ def ui(
     ui(settings, port, browser)
 
 
+def _show(run: api.Run) -> None:
+    from swacal_ray.reporting.terminal import print_report
+
+    print_report(run.report, run.places)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` ends a job as tidily as Ctrl-C
+    # `ray job stop` ends a job as tidily as Ctrl-C.
+    on_terminate, thresholds = signal.signal(signal.SIGTERM, signal.default_int_handler), gc.get_threshold()
     gc.set_threshold(50_000)  # at Python's 700, a fifth of the time to import PyTorch and Ray goes into collecting
     try:
         app(arguments, prog_name="swacal")
     except SwacalError as error:
-        print(f"Error: {redact(str(error))}", file=sys.stderr)
-        sys.exit(exit_code(error))
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
+        signal.signal(signal.SIGTERM, on_terminate)
         gc.freeze()  # else Python spends seconds collecting PyTorch's and MLflow's objects, only to exit
+        gc.set_threshold(*thresholds)

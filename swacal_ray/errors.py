@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 
+from swacal_ray.redact import redact
+
 
 class SwacalError(Exception):
     """The run could not go on."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
 
 
 class InputError(SwacalError):
@@ -15,8 +20,8 @@ class DivergedError(SwacalError):
     """Training reached numbers that are not finite."""
 
 
-def exit_code(error: BaseException) -> int:
-    return 130 if isinstance(error, KeyboardInterrupt) else 2 if isinstance(error, InputError) else 1
+class StorageError(SwacalError):
+    """Storage refused a request, or stayed out of reach."""
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

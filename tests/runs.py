@@ -4,10 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from support import plan_here
-from swacal_ray.pipeline.events import Stepped
-from swacal_ray.pipeline.worker import work
-from swacal_ray.training.world import World
+from support import plan_here, run_here
+from swacal_ray.events import Stepped
 
 
 class KilledError(Exception):
@@ -23,14 +21,12 @@ def killed_at(settings, moment):
             raise KilledError
 
     with pytest.raises(KilledError):
-        work(plan, plan.stages, World(), emit)
+        run_here(settings, emit)
     return plan
 
 
-def at_step(kind, step):
-    return lambda plan, event: (
-        isinstance(event, Stepped) and (event.stage, event.step) == (getattr(plan, kind).key, step)
-    )
+def at_step(stage, step):
+    return lambda plan, event: isinstance(event, Stepped) and (event.stage, event.step) == (stage(plan).key, step)
 
 
 def files(plan, pattern):

@@ -161,7 +161,7 @@ class RayCluster:
 
 
 class Gate:
-    """Holds the workers of `model.name=networks:gated` still, so that a fault strikes at an exact step."""
+    """Holds the workers of `model.name=own_networks:gated` still, so that a fault strikes at an exact step."""
 
     def __init__(self, folder):
         self.folder = folder

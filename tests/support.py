@@ -7,22 +7,22 @@ import sys
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
 from PIL import Image
 
-from swacal_ray.config.load import load_settings
-from swacal_ray.data.dataset import prepare
-from swacal_ray.data.shift import prepare_shift
-from swacal_ray.metrics.predictions import Predictions
-from swacal_ray.pipeline.conclusion import conclude
-from swacal_ray.pipeline.initial import store_initial
-from swacal_ray.pipeline.plan import Plan
-from swacal_ray.pipeline.worker import work
-from swacal_ray.store.folder import Folder
-from swacal_ray.training.world import World
+from swacal_ray import api
+from swacal_ray.calibration.fitted import Evaluated
+from swacal_ray.commands.driver import Driver
+from swacal_ray.commands.train import train
+from swacal_ray.config.load import parse_overrides
+from swacal_ray.metrics import Predictions
+from swacal_ray.reporting.progress import Display
+from swacal_ray.store import Folder
 
 TESTS = Path(__file__).parent
 PROJECT = TESTS.parent
@@ -40,6 +40,7 @@ TINY = [
     "swa.cycle_epochs=0.5",
     "eval.dropout_samples=5",
 ]
+HERE = ["cluster.executor=local", "cluster.device=cpu", "tracking.uri=off"]
 
 
 def make_images(root, classes=CLASSES, count=50, seed=0):
@@ -53,24 +54,26 @@ def make_images(root, classes=CLASSES, count=50, seed=0):
     return root
 
 
+def load_settings(recipe, words=()):
+    return api.load_settings(recipe, parse_overrides(words))
+
+
 def tiny(images, storage, *overrides):
-    return load_settings("images", [*TINY, f"data.path={images}", f"storage={storage}", *overrides])
+    """For a run in this process, without Ray or MLflow."""
+    return load_settings("images", [*TINY, *HERE, f"data.path={images}", f"storage={storage}", *overrides])
 
 
 def plan_here(settings):
-    dataset = prepare(settings)
-    plan = Plan.of(settings, dataset, prepare_shift(settings, dataset))
-    plan.run.check_identity(plan.identity)
-    plan.run.record(settings, plan.identity)
-    store_initial(plan)
-    return plan
+    with Driver(settings) as driver:
+        return driver.plan()
 
 
-def run_here(settings, emit=lambda event: None):
-    """What `swacal train` does with one worker, without Ray or MLflow."""
+def run_here(settings, emit=lambda event: None, command=train):
+    """The plan and the report. The report is made anew, so that every stage is looked at."""
     plan = plan_here(settings)
-    work(plan, plan.stages, World(), emit)
-    return plan, conclude(plan)
+    plan.run.root.remove("report.json")
+    with mock.patch.object(Display, "__call__", lambda self, event: emit(event)):
+        return plan, command(settings)[0].report()
 
 
 def results(report):
@@ -80,6 +83,10 @@ def results(report):
 
 def predictions(run, name):
     return Predictions.from_table((Folder.at(str(run)) / "predictions").read_table(f"{name}.parquet"))
+
+
+def evaluated(predictions):
+    return Evaluated.from_table(replace(predictions, ids=[""] * len(predictions.labels)).to_table())
 
 
 def assert_same_predictions(run, other):
@@ -187,3 +194,10 @@ def make_clips(root, count=20):
 
 
 TINY_CLIPS = ["model.name=small_cnn3d", "data.size=16", "data.frames=4", "augment.flip=false", "train.batch_size=5"]
+
+
+def tree(root, paths):
+    for path in paths.split():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).touch()
+    return Folder.at(root)

@@ -24,10 +24,10 @@ class Nodes:
 
 
 @dataclass(frozen=True)
-class Team:
+class Workers:
     """The workers of one training."""
 
-    workers: int
+    count: int
     cpus: int
     """For each worker; also its number of threads."""
     gpu: bool
@@ -35,38 +35,38 @@ class Team:
     """Further CPUs that may decode streamed data for each worker. With none, decoding shares the workers' own."""
 
     def __str__(self) -> str:
-        return f"{self.workers} worker(s) with {'a GPU' if self.gpu else f'{self.cpus} CPU(s)'} each"
+        return f"{self.count} worker(s) with {'a GPU' if self.gpu else f'{self.cpus} CPU(s)'} each"
 
     def copies(self, nodes: Sequence[Nodes]) -> int:
-        """How many such teams can train at once."""
-        return sum(kind.count * self._on(kind) for kind in nodes) // self.workers
+        """How many such groups can train at once."""
+        return sum(kind.count * self._on(kind) for kind in nodes) // self.count
 
     def _on(self, kind: Nodes) -> int:
         return min(kind.gpus, kind.cpus // self.cpus) if self.gpu else kind.cpus // self.cpus
 
 
-def form_team(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possible: Sequence[Nodes]) -> Team:
+def size_workers(settings: Cluster, batch_size: int, alive: Sequence[Nodes], possible: Sequence[Nodes]) -> Workers:
     """`possible` is the cluster at the autoscaler's limits. What it could never hold is refused."""
     with_gpus = [kind for kind in possible if kind.gpus and kind.cpus and kind.count]
     gpu = settings.device == "gpu" or (settings.device == "auto" and bool(with_gpus))
-    room = Team(1, 1, gpu).copies(possible)
+    room = Workers(1, 1, gpu).copies(possible)
     if gpu:  # those that are up, or else one node's: never everything that the autoscaler could rent
-        usual = Team(1, 1, gpu).copies(alive) or min((kind.gpus for kind in with_gpus), default=1)
+        usual = Workers(1, 1, gpu).copies(alive) or min((kind.gpus for kind in with_gpus), default=1)
     else:  # where one worker's threads can use every CPU, a second would only add the exchange of gradients
         usual = 1 if room <= min(max(kind.cpus for kind in possible), _MOST_THREADS) else 2
     workers = settings.workers or max(min(usual, room, batch_size // (_LEAST_ON_GPU if gpu else _LEAST_ON_CPU)), 1)
     check_share(batch_size, workers)
     for cpus in range(_CPUS_PER_GPU if gpu else _MOST_THREADS, 0, -1):
-        if (team := Team(workers, cpus, gpu)).copies(possible):
-            return replace(team, decoders=_spare_cpus(team, possible)) if gpu else team
+        if (group := Workers(workers, cpus, gpu)).copies(possible):
+            return replace(group, decoders=_spare_cpus(group, possible)) if gpu else group
     remedy = "Lower cluster.workers, or add nodes." if room else "Add nodes, or change cluster.device."
     raise InputError(
         f"{workers} worker(s) need a {'GPU' if gpu else 'CPU'} each, but there can be only {room}. {remedy}"
     )
 
 
-def _spare_cpus(team: Team, nodes: Sequence[Nodes]) -> int:
+def _spare_cpus(group: Workers, nodes: Sequence[Nodes]) -> int:
     """For each worker, even when trials have taken every GPU."""
-    workers = team.copies(nodes) * team.workers
-    spare = sum(kind.cpus * kind.count for kind in nodes) - workers * team.cpus
+    workers = group.copies(nodes) * group.count
+    spare = sum(kind.cpus * kind.count for kind in nodes) - workers * group.cpus
     return min(spare // workers, _MOST_DECODERS)

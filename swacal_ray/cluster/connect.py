@@ -1,13 +1,20 @@
-"""Joins a Ray cluster, or starts a private one that stays on this machine."""
+"""Uses the caller's Ray, joins a cluster, or starts a private one that stays on this machine."""
 
 import logging
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import ray
 from ray._private import auto_init_hook, node, ray_constants, services
 
+from swacal_ray.environment import environment
 from swacal_ray.errors import InputError
 
 _OVERSUBSCRIBED_WORKERS = 4  # a small machine may still try out this many
@@ -31,49 +38,62 @@ _PRIVATE = {
 }
 
 
-def join(address: str) -> None:
-    _configure(_ENVIRONMENT)
-    if address.startswith("ray://"):
+def connect(address: str | None, workers: int, undo: ExitStack) -> None:
+    """Use the caller's Ray, or join the one at `address`, or start one. `undo` then ends only what was begun here."""
+    undo.enter_context(environment(_ENVIRONMENT if address else _ENVIRONMENT | _PRIVATE))
+    if ray.is_initialized():
+        if address not in ("auto", own := ray.get_runtime_context().gcs_address):
+            raise InputError(f"This process is already connected to Ray at {own}. Leave cluster.address out.")
+        return
+    if address and address.startswith("ray://"):
         raise InputError("Ray Client (ray://) is not supported. Submit the command with `ray job submit` instead.")
+    # Else a thread of Ray's that outlives the connection would start a stock Ray of its own.
+    auto_init_hook.enable_auto_connect = False
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    undo.callback(ray.shutdown)
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        if address:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        else:
+            _start_private(workers, undo)
     except (ConnectionError, ray.exceptions.RayError) as error:
-        raise InputError(f"No Ray cluster could be joined at {address}: {error}") from None
+        raise InputError(f"Ray could not be reached at {address or 'this machine'}: {error}") from None
+    if signal.getsignal(signal.SIGTERM) is not on_terminate:  # Ray's own handler prints a native stack trace
+        signal.signal(signal.SIGTERM, on_terminate)
 
 
-def start_private(workers: int) -> None:
-    """Start Ray on loopback, sized to this machine, without telemetry or cloud probes."""
-    _configure(_ENVIRONMENT | _PRIVATE)
-    ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
+def _start_private(workers: int, undo: ExitStack) -> None:
+    """On loopback, sized to this machine, without telemetry or cloud probes."""
+    undo.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
     least = min(workers, _OVERSUBSCRIBED_WORKERS)
+    cpus = least if least > (os.cpu_count() or 1) else None
     # Even with the dashboard and usage statistics off, Ray starts an API server whose one remaining act is to ask
     # the clouds' metadata addresses where it runs. There is no switch for that, so the server is never started.
     no_server = mock.patch.object(services, "start_api_server", return_value=(None, None))
     with no_server, mock.patch.object(node.Node, "start_log_monitor"):  # which would poll logs that nobody is sent
-        ray.init(
-            "local",
-            num_cpus=least if least > (os.cpu_count() or 1) else None,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
+        ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+
+
+@contextmanager
+def silenced(*names: str) -> Iterator[None]:
+    """Ray's libraries set up their own loud loggers when they are imported. Their files under /tmp/ray remain."""
+    with ExitStack() as undo:
+        for logger in map(logging.getLogger, names):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield
+
+
+class Parcel:
+    """Something that may use a user's module. Where it is opened, the driver's import path is searched too."""
+
+    def __init__(self, content: object) -> None:
+        self._path, self._content = (
+            [str(Path(folder).absolute()) for folder in sys.path],
+            ray.cloudpickle.dumps(content),
         )
 
-
-def _configure(environment: dict[str, str]) -> None:
-    os.environ.update(environment)
-    # Else a thread that is still calling Ray after the driver has left would start a stock Ray of its own.
-    auto_init_hook.enable_auto_connect = False
-
-
-def silence(*loggers: str) -> None:
-    """Ray's libraries set up their own loud loggers when they are imported. Their files under /tmp/ray remain."""
-    for name in loggers:
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-
-
-def silence_data() -> None:
-    from ray.data import DataContext
-
-    silence("ray.data")
-    context = DataContext.get_current()
-    context.enable_progress_bars = context.enable_operator_progress_bars = context.enable_rich_progress_bars = False
+    @cached_property
+    def opened(self) -> Any:
+        sys.path += [folder for folder in self._path if folder not in sys.path]
+        return ray.cloudpickle.loads(self._content)

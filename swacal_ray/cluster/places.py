@@ -1,15 +1,16 @@
 """Where a command runs, and places where its results would be lost: a job's folder, or one node's disk of several."""
 
 import os
+import sys
 from pathlib import Path
 
 import psutil
 
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import InputError
 from swacal_ray.reporting.tracking_uri import SQLITE, given_uri
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 _IN_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set for the driver of a submitted job
 _OWN_DISKS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "overlay", "tmpfs", "apfs", "hfs", "ntfs"}
@@ -19,6 +20,8 @@ _SERVER = f"tracking.uri=http://… (an MLflow server), an absolute {SQLITE}/…
 
 def cluster_address(settings: Cluster) -> str | None:
     """None for a private Ray. Ray's word `local` means one too, and would otherwise start a stock one."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():  # the caller's
+        return settings.address or "auto"
     address = settings.address or os.environ.get("RAY_ADDRESS")
     return address if address and address != "local" else None
 

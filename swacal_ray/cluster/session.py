@@ -1,34 +1,32 @@
 """The driver's connection to Ray, and its watch over work that runs there."""
 
-import atexit
 import itertools
-import os
-import signal
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-import psutil
 import ray
 
-from swacal_ray.cluster import connect
 from swacal_ray.cluster.autoscaler import growth_limits
-from swacal_ray.cluster.capacity import Nodes, Team, form_team
+from swacal_ray.cluster.capacity import Nodes
+from swacal_ray.cluster.connect import connect
 from swacal_ray.cluster.groups import Groups
 from swacal_ray.cluster.places import cluster_address, is_on_own_disk
 from swacal_ray.config.sections import Cluster
-from swacal_ray.errors import SwacalError, exit_code
-from swacal_ray.pipeline.events import Emit, Event, Notice, Status
-from swacal_ray.store.folder import Folder
+from swacal_ray.errors import SwacalError
+from swacal_ray.events import Emit, Event, Notice, Status
+from swacal_ray.store import Folder
 
 T = TypeVar("T")
 _POLL_SECONDS = 1  # on CPUs, whatever interrupts one of the training threads holds up all
 _QUIET_SECONDS = 10  # without an event, before the driver asks whether the work is waiting for nodes
+_STOP_SECONDS = 60
 _HEAD = "node:__internal_head__"
 
 
@@ -45,25 +43,26 @@ class _Mailbox:
 
 
 class Session:
-    def __init__(self, settings: Cluster, emit: Emit) -> None:
+    def __init__(self, settings: Cluster, emit: Emit, check: Callable[[], None] = lambda: None) -> None:
+        """`emit` gets the workers' events, and `check` may raise to stop their work."""
         address = cluster_address(settings)
-        self.settings, self.is_private = settings, address is None
-        self._is_abandoned = False
+        self.settings, self.is_private, self.name = settings, address is None, f"swacal-{uuid.uuid4().hex[:8]}"
+        self.is_stuck = False
+        """Whether work is left that could not be stopped."""
+        self.emit, self._check, self._groups = emit, check, Groups(self.name)
         emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
-        on_terminate = signal.getsignal(signal.SIGTERM)
-        if address:
-            connect.join(address)
-        else:
-            connect.start_private(settings.workers or 1)
-        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a native stack trace
-        # On the driver's node, which is the one node whose loss ends the job anyway.
-        self._here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-        self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self._here).remote()
+        with ExitStack() as undo:
+            connect(address, settings.workers or 1, undo)
+            # On the driver's node, which is the one node whose loss ends the job anyway.
+            self._here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+            self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self._here).remote()
+            undo.callback(ray.kill, self._mailbox)
+            undo.callback(self._groups.free)
+            self._undo = undo.pop_all()
 
     def close(self) -> None:
-        """Ray ends every actor and placement group of a driver that leaves."""
-        if not self._is_abandoned:
-            ray.shutdown()
+        if not self.is_stuck:  # else `ray.shutdown` would free memory that a waiting thread uses
+            self._undo.close()
 
     @property
     def post(self) -> Emit:
@@ -96,57 +95,47 @@ class Session:
         likely = list(seen) or [Nodes(cpus=1, gpus=int(self.settings.device == "gpu"))]
         return ray.get(on_head.remote(ray.get_runtime_context().gcs_address, likely))
 
-    def team(self, batch_size: int) -> Team:
-        return form_team(self.settings, batch_size, self.alive_nodes(), self.possible_nodes())
-
-    def watch(self, work: Callable[[], T], needs: str, emit: Emit, check: Callable[[], None] = lambda: None) -> T:
-        """Run `work` in a thread and pass on the workers' events, until it ends or `check` raises.
+    def watch(self, work: Callable[[], T], needs: str, stop: Callable[[], object]) -> T:
+        """Run `work` in a thread and pass on the workers' events. If that ends early, `stop` must make `work` return.
 
         Ctrl-C thus reaches this thread and not Ray's handlers, and a wait for nodes that never come can be ended.
-        Any exception from here must end the command.
         """
-        try:
-            return self._follow(work, needs, emit, check)
-        except BaseException as error:
-            # Threads may still wait inside Ray. Nothing can stop them, and `ray.shutdown` would free memory that they
-            # use. So the process leaves ahead of Ray's own exit handler, and a cluster cleans up as after a kill.
-            self._is_abandoned = True
-            atexit.register(_leave, exit_code(error))
-            raise
-
-    def _follow(self, work: Callable[[], T], needs: str, emit: Emit, check: Callable[[], None]) -> T:
         crowded = ray.available_resources().get("CPU", 0) < 1  # tasks then wait without any placement group
         result: Future[T] = Future()
+        self.is_stuck = True
         threading.Thread(target=_settle, args=(result, work), daemon=True).start()
-        groups, last_event, told = Groups(), time.monotonic(), False
+        try:
+            self._follow(result, needs, crowded)
+        finally:
+            deadline = time.monotonic() + _STOP_SECONDS
+            while not result.done() and time.monotonic() < deadline:
+                stop()
+                wait([result], 0.2)
+            self.is_stuck = not result.done()
+        return result.result()
+
+    def _follow(self, result: Future[T], needs: str, crowded: bool) -> None:
+        last_event, told = time.monotonic(), False
         for turn in itertools.count():
             ended = bool(wait([result], _POLL_SECONDS).done)
             for event in ray.get(self._mailbox.take.remote()):
-                emit(event)
+                self.emit(event)
                 last_event, told, crowded = time.monotonic(), False, False
             if ended:
                 break
-            check()
+            self._check()
             if turn % 3 == 0:
-                groups.free_abandoned()
+                self._groups.free_abandoned()
             quiet, limit = time.monotonic() - last_event, self.settings.wait_minutes
-            if quiet > min(_QUIET_SECONDS, 30 * limit) and (crowded or groups.any_waiting()):
+            if quiet > min(_QUIET_SECONDS, 30 * limit) and (crowded or self._groups.any_waiting()):
                 if quiet > 60 * limit:
                     raise SwacalError(
                         f"Gave up after waiting {limit:g} minute(s) for {needs}. Nothing is lost: run the command "
                         "again, with fewer cluster.workers or a longer cluster.wait_minutes if need be."
                     )
                 if not told:
-                    emit(Notice(f"Waiting for {needs}, for {limit:g} minute(s) at most."))
+                    self.emit(Notice(f"Waiting for {needs}, for {limit:g} minute(s) at most."))
                     told = True
-        return result.result()
-
-
-def _leave(code: int) -> None:
-    for process in psutil.Process().children(recursive=True):  # those of a private Ray
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    os._exit(code)
 
 
 def _settle(result: Future[T], work: Callable[[], T]) -> None:

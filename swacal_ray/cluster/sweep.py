@@ -1,88 +1,86 @@
-"""Runs a sweep's agenda under Ray Tune. Each Tune trial is one stage, which it hands to Ray Train."""
+"""Runs a sweep under Ray Tune. Each Tune trial is one branch, which it hands to Ray Train."""
 
-import os
 import tempfile
+import time
 import uuid
-from collections.abc import Callable
 from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
-from swacal_ray.cluster.capacity import Team
-from swacal_ray.cluster.connect import silence
-from swacal_ray.cluster.train import fit, without_secrets
+from swacal_ray.cluster.connect import Parcel, silenced
+from swacal_ray.cluster.session import Session
+from swacal_ray.cluster.train import Training
+from swacal_ray.environment import environment
 from swacal_ray.errors import DivergedError, SwacalError
-from swacal_ray.pipeline.events import Emit
-from swacal_ray.pipeline.plan import Plan
-from swacal_ray.pipeline.stage import Stage
-from swacal_ray.sweep.agenda import Agenda, Trial, plan_at
+from swacal_ray.sweeps.trials import Trials, graph_at, stages_of
 
 # A trial only waits for its workers. If it took a CPU, trials could hold all of them and their workers none.
 _TRIAL = {"memory": 2**29}
+_QUIET = {"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}  # the newer output prints a banner
 
 
-def tune_agenda(
-    base: Plan,
-    agenda: Agenda,
-    team: Team,
-    one_machine: bool,
-    post: Emit,
-    before: Callable[[Trial, Stage], None],
-    seconds: float | None,
-) -> None:
-    """Returns when the agenda is finished, or after `seconds`. `before` is called ahead of each stage."""
-    silence("ray.tune", "ray.air", "ray.train")
-    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the newer output prints a banner even when told to be silent
-    os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_MAX_PENDING_TRIALS_PG=str(agenda.width))
-    trial = tune.with_parameters(
-        _train_stage, base=without_secrets(base), team=team, one_machine=one_machine, post=post
+def tune_trials(session: Session, training: Training, trials: Trials, deadline: float | None) -> None:
+    """Returns when the trials are finished, or at the deadline."""
+    trial = tune.with_parameters(_run_branch, base=Parcel(trials.base), training=training)
+    seconds, variables = (
+        deadline and max(deadline - time.monotonic(), 0.001),
+        {"TUNE_MAX_PENDING_TRIALS_PG": str(trials.width)},
     )
-    with tempfile.TemporaryDirectory(prefix="swacal-", ignore_cleanup_errors=True) as scratch:
-        tune.Tuner(
+    scratch = tempfile.TemporaryDirectory(prefix="swacal-", ignore_cleanup_errors=True)
+    with scratch, environment(_QUIET | variables), silenced("ray.tune", "ray.air", "ray.train"):
+        tuner = tune.Tuner(
             tune.with_resources(trial, _TRIAL),
             tune_config=tune.TuneConfig(
-                search_alg=_AgendaSearcher(agenda, before), num_samples=-1, time_budget_s=seconds, reuse_actors=True
+                search_alg=_Searcher(trials), num_samples=-1, time_budget_s=seconds, reuse_actors=True
             ),
             run_config=tune.RunConfig(
                 name=f"swacal-{uuid.uuid4().hex[:8]}",
-                storage_path=scratch,  # the run folder is what resumes a sweep, not Tune's state
-                failure_config=tune.FailureConfig(max_failures=base.settings.cluster.retries),
+                storage_path=scratch.name,  # the run folder is what resumes a sweep, not Tune's state
+                failure_config=tune.FailureConfig(max_failures=training.retries),
+                stop=(stopper := _Stopper()),
                 verbose=0,
             ),
-        ).fit()
+        )
+        session.watch(tuner.fit, str(training.workers), lambda: setattr(stopper, "is_stopped", True))
 
 
-def _train_stage(config: dict[str, Any], base: Plan, team: Team, one_machine: bool, post: Emit) -> dict[str, Any]:
-    plan = plan_at(base, config["point"])
-    stage = next(stage for stage in plan.stages if stage.key == config["stage"])
+def _run_branch(config: dict[str, Any], base: Parcel, training: Training) -> dict[str, Any]:
     try:
-        fit(plan, [stage], team, one_machine, post)
+        training.fit(stages_of(graph_at(base.opened, config["point"]), config["branch"]))
     except SwacalError as error:  # `fit` has done its own retrying; Tune's is for when this process is lost
         return {"error": str(error), "diverged": isinstance(error, DivergedError)}
     return {"error": "", "diverged": False}
 
 
-class _AgendaSearcher(Searcher):  # type: ignore[misc]
-    def __init__(self, agenda: Agenda, before: Callable[[Trial, Stage], None]) -> None:
+class _Stopper(tune.Stopper):  # type: ignore[misc]
+    is_stopped = False
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.is_stopped
+
+
+class _Searcher(Searcher):  # type: ignore[misc]
+    def __init__(self, trials: Trials) -> None:
         super().__init__()
-        self._agenda, self._before = agenda, before
+        self._trials = trials
         self._running: dict[str, str] = {}
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        if len(self._running) < self._agenda.width and (ready := self._agenda.start_next()):
-            trial, stage = ready
-            self._before(trial, stage)
-            self._running[trial_id] = stage.key
-            return {"point": trial.point, "stage": stage.key}
-        return Searcher.FINISHED if self._agenda.is_finished else None
+        if len(self._running) < self._trials.width and (ready := self._trials.start_next()):
+            point, self._running[trial_id] = ready
+            return {"point": point, "branch": self._running[trial_id]}
+        return Searcher.FINISHED if self._trials.is_finished else None
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        key = self._running.pop(trial_id)
+        branch = self._running.pop(trial_id)
         if error:
-            self._agenda.end(key, "Its process was lost more often than cluster.retries allows.")
+            self._trials.end(branch, "Its process was lost more often than cluster.retries allows.")
         elif result and "error" in result:  # else the deadline stopped it
-            self._agenda.end(key, result["error"], is_final=result["diverged"])
+            self._trials.end(branch, result["error"], is_final=result["diverged"])
 
     # Tune saves its searcher now and then. There is nothing to save that the run folder does not have.
     def save(self, checkpoint_path: str) -> None:

@@ -1,4 +1,4 @@
-"""Runs the workers' job under Ray Train, which places them, joins them for DDP, and restarts them after a failure.
+"""Runs the executor under Ray Train, which places them, joins them for DDP, and restarts them after a failure.
 
 Ray Train stores nothing of the run. A restarted worker reads the run folder, just as a repeated command does.
 """
@@ -6,10 +6,12 @@ Ray Train stores nothing of the run. A restarted worker reads the run folder, ju
 import tempfile
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import timedelta
-from multiprocessing.pool import ThreadPool
+from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import ray.train
@@ -17,21 +19,24 @@ import torch
 import torch.distributed as dist
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _TorchBackend
+from ray.train.v2._internal import constants
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.execution.controller import TrainController
+from ray.train.v2._internal.execution.worker_group import worker_group
+from ray.util import placement_group
 
-from swacal_ray.cluster.capacity import Team
-from swacal_ray.cluster.connect import silence
+from swacal_ray.cluster.capacity import Workers, size_workers
+from swacal_ray.cluster.connect import Parcel, silenced
+from swacal_ray.cluster.session import Session
 from swacal_ray.cluster.stream import RayStream
-from swacal_ray.config.sections import Tracking
-from swacal_ray.errors import SwacalError
-from swacal_ray.pipeline.events import Emit, Notice
-from swacal_ray.pipeline.plan import Plan
-from swacal_ray.pipeline.stage import Stage, in_waves
-from swacal_ray.pipeline.worker import work
+from swacal_ray.errors import StorageError, SwacalError
+from swacal_ray.events import Emit, Notice, Status
 from swacal_ray.redact import redact
-from swacal_ray.store.folder import StorageError
-from swacal_ray.training.world import World
+from swacal_ray.run.executor import in_waves, work
+from swacal_ray.stages.stage import Stage
+from swacal_ray.stages.worker import Worker
+from swacal_ray.swa.world import World
 
 # glibc would hand a step's activations back to the kernel, and fault them in again page by page in the next.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
@@ -39,70 +44,78 @@ KEEP_FREED_MEMORY["MALLOC_TOP_PAD_"] = str(2**27)  # Ray trains in a thread, who
 _PATIENCE = timedelta(minutes=30)  # as Ray's own: the others wait while the first worker deals with slow storage
 
 
-def fit_side_by_side(plan: Plan, stages: list[Stage], width: int, team: Team, one_machine: bool, post: Emit) -> None:
-    """Up to `width` seeds at once. With room for one, the same workers do it all, and start only once."""
-    if min(width, len({stage.seed for stage in stages})) == 1:
-        return fit(plan, stages, team, one_machine, post)
-    for wave in in_waves(stages):
-        with ThreadPool(width) as pool:  # unlike an executor's, its threads do not hold up Ctrl-C or a failure
-            list(pool.imap_unordered(lambda lane: fit(plan, lane, team, one_machine, post), wave))
-    return None
+@dataclass(frozen=True)
+class Training:
+    """How one session trains. Any process of the cluster can `fit` with it."""
 
+    workers: Workers
+    copies: int
+    """How many such groups of workers fit at once."""
+    name: str
+    one_machine: bool
+    retries: int
+    post: Emit
 
-def fit(plan: Plan, stages: Sequence[Stage], team: Team, one_machine: bool, post: Emit) -> None:
-    silence("ray.train")
-    retries = plan.settings.cluster.retries
-    plan = without_secrets(plan)
-    with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:
-        trainer = _Trainer(
-            lambda: _worker(plan, stages, team, post),
-            torch_config=_OneMachine(folder=scratch) if one_machine else TorchConfig(),
-            scaling_config=ray.train.ScalingConfig(
-                num_workers=team.workers,
-                use_gpu=team.gpu,
-                resources_per_worker={"CPU": team.cpus, "GPU": int(team.gpu)},
-            ),
-            run_config=ray.train.RunConfig(
-                name=f"swacal-{uuid.uuid4().hex[:8]}",
-                storage_path=scratch,
-                failure_config=ray.train.FailureConfig(max_failures=retries),
-                callbacks=[_TellFailures(post)],
-                worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
-            ),
-        )
+    @classmethod
+    def on(cls, session: Session, batch_size: int) -> "Training":
+        settings, possible = session.settings, session.possible_nodes()
+        workers = size_workers(settings, batch_size, session.alive_nodes(), possible)
+        return cls(workers, workers.copies(possible), session.name, session.is_private, settings.retries, session.post)
+
+    def run(self, session: Session, stages: Sequence[Stage]) -> None:
+        """Seeds train side by side. With room for one, the same workers do it all, and start only once."""
+        is_serial, stopped = min(self.copies, len({s.plan.settings.seed for s in stages})) == 1, Event()
+
+        def work_off() -> None:
+            for wave in [[list(stages)]] if is_serial else in_waves(stages):
+                with ThreadPoolExecutor(self.copies) as threads:
+                    list(threads.map(partial(self.fit, stopped=stopped), wave))
+
+        session.emit(Status(f"Starting {self.workers}"))
+        with silenced("ray.train"):
+            session.watch(work_off, str(self.workers), stopped.set)
+
+    def fit(self, stages: Sequence[Stage], stopped: Event | None = None) -> None:
+        workers, parcel = self.workers, Parcel(stages)
+        resources = {"CPU": workers.cpus, "GPU": int(workers.gpu)}
+        with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:
+            trainer = _Trainer(
+                lambda: self._work(parcel.opened),
+                torch_config=_OneMachine(folder=scratch) if self.one_machine else TorchConfig(),
+                scaling_config=ray.train.ScalingConfig(
+                    num_workers=workers.count, use_gpu=workers.gpu, resources_per_worker=resources
+                ),
+                run_config=ray.train.RunConfig(
+                    name=f"{self.name}-{uuid.uuid4().hex[:8]}",
+                    storage_path=scratch,
+                    failure_config=ray.train.FailureConfig(max_failures=self.retries),
+                    callbacks=[_TellFailures(self.post)],
+                    worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
+                ),
+            )
+            trainer.stopped = stopped or Event()
+            try:
+                error = trainer.fit().return_value
+            except ray.train.TrainingFailedError as failure:
+                raise SwacalError(f"Training failed, also after {self.retries} restart(s).\n{failure}") from None
+        if error:
+            raise error
+
+    def _work(self, stages: Sequence[Stage]) -> SwacalError | None:
+        workers, node_id = self.workers, ray.get_runtime_context().get_node_id()
+        torch.set_num_threads(workers.cpus)
+        torch.backends.cudnn.benchmark = True
+        world = World.current(get_device() if workers.gpu else None)
+        stream = RayStream(workers.decoders or workers.cpus, cpus=min(workers.decoders, 1))
+        (node,) = (node["Resources"] for node in ray.nodes() if node["NodeID"] == node_id)
+        neighbours = int(node["GPU"] if workers.gpu else node["CPU"] // workers.cpus)  # other trials' included
         try:
-            error = trainer.fit().return_value
-        except ray.train.TrainingFailedError as failure:
-            raise SwacalError(f"Training failed, also after {retries} restart(s).\n{failure}") from None
-    if error:
-        raise error
-
-
-def without_secrets(plan: Plan) -> Plan:
-    """The cluster has no use for the tracker's address, which may hold a password."""
-    return replace(plan, settings=plan.settings.model_copy(update={"tracking": Tracking()}))
-
-
-def _worker(plan: Plan, stages: Sequence[Stage], team: Team, post: Emit) -> SwacalError | None:
-    context = ray.train.get_context()
-    torch.set_num_threads(team.cpus)
-    torch.backends.cudnn.benchmark = True
-    device = get_device() if team.gpu else torch.device("cpu")
-    world = World(context.get_world_rank(), context.get_world_size(), device)
-    stream = RayStream(team.decoders or team.cpus, cpus=min(team.decoders, 1))
-    try:
-        work(plan, stages, world, post, stream, _neighbours(team))
-    except StorageError:
-        raise  # may pass, and may have struck one worker alone
-    except SwacalError as error:  # struck all workers alike, and would again: a restart is no use
-        return error
-    return None
-
-
-def _neighbours(team: Team) -> int:
-    """How many workers this node may hold, those of other trials included."""
-    (node,) = (node["Resources"] for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
-    return int(node["GPU"] if team.gpu else node["CPU"] // team.cpus)
+            work(stages, Worker(stages[0].plan, world, self.post, stream, neighbours))
+        except StorageError:
+            raise  # may pass, and may have struck one worker alone
+        except SwacalError as error:  # struck all workers alike, and would again: a restart is no use
+            return error
+        return None
 
 
 class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]
@@ -116,15 +129,37 @@ class _TellFailures(ray.train.UserCallback):  # type: ignore[misc]
 
 
 class _Trainer(TorchTrainer):  # type: ignore[misc]
-    """Without two of Ray's helpers, each of which is a process that takes seconds to start.
+    """Can be stopped from another thread, and does without two of Ray's helpers, which take seconds to start.
 
     The placement group cleaner needs the API server, which a private Ray lacks, and outlives a killed driver for good;
     `cluster/groups.py` does its job. The manager of data sets has none to manage, as each worker streams its own.
     """
 
+    stopped: Event
+
     def _create_default_callbacks(self) -> list[object]:
         unwanted = PlacementGroupCleanerCallback, DatasetsCallback
         return [callback for callback in super()._create_default_callbacks() if not isinstance(callback, unwanted)]
+
+    def _initialize_and_run_controller(self, **options: Any) -> Any:
+        variables = {constants.RAY_WARN_BLOCKING_GET_INSIDE_ASYNC_ENV_VAR: "0"} | constants.get_env_vars_to_propagate()
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        actor = ray.remote(num_cpus=0, label_selector=here, runtime_env={"env_vars": variables})(_Controller)
+        controller = actor.remote(self.run_config.name, **options)
+        running = controller.run.remote()
+        while not ray.wait([running], timeout=1)[0]:
+            if self.stopped.is_set():
+                ray.kill(controller)  # and with it the workers, which it owns
+        ray.get(running)
+        return ray.get(controller.get_result.remote())
+
+
+class _Controller(TrainController):  # type: ignore[misc]
+    """Names its placement groups, so that they can be told from those of whoever else uses this Ray."""
+
+    def __init__(self, name: str, **options: Any) -> None:
+        worker_group.placement_group = lambda **shape: placement_group(name=f"{name}-{uuid.uuid4().hex}", **shape)
+        super().__init__(**options)
 
 
 @dataclass

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from swacal_ray.errors import InputError
-from swacal_ray.metrics.intervals import spread
+from swacal_ray.metrics import spread
 from swacal_ray.reporting.terminal import console, plus_minus, table
-from swacal_ray.store.folder import Folder, Json
-from swacal_ray.store.run import REPORT, RunFolder
+from swacal_ray.stages.run_folder import REPORT, RunFolder
+from swacal_ray.store import Folder, Json
 
 _COLUMNS = {"accuracy": "accuracy %", "confidence": "conf. %", "nll": "NLL", "ece": "ECE %"}
 _COLUMNS |= {"rmsce": "RMSCE %", "mce": "MCE %"}
@@ -40,11 +40,11 @@ def pool(runs: Sequence[str]) -> list[Json]:
     for folder in dict.fromkeys(map(Folder.at, runs)):
         if not folder.impatient().has(REPORT):
             raise InputError(f"{folder} is not a finished run: it has no {REPORT}.")
-        report = folder.read_json(REPORT)
-        settings = {"data": RunFolder(folder).config()["run"]["identity"]["data"]} | report["settings"]
+        report = RunFolder(folder).report()
+        settings = {"data": RunFolder(folder).config()["run"]["data"]} | report["settings"]
         seed = settings.pop("seed")
-        group = groups[json.dumps(settings)]
-        reach = settings["eval.seeds"] if "deep_ensemble" in report["methods"] else 1  # each run holds that many seeds
+        group = groups[json.dumps(settings, sort_keys=True)]
+        reach = max(row.get("seeds", {}).get("n", 1) for row in report["methods"].values())  # the seeds that it holds
         if twins := [other["name"] for first, other in group.items() if abs(first - seed) < reach]:
             raise InputError(f"{twins[0]} and {folder} have the same settings and seed. Leave one out.")
         group[seed] = report
@@ -70,7 +70,7 @@ def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Js
 
 
 def _over_seeds(runs: list[Json], metric: str) -> Json:
-    """A lone run with a deep ensemble has a spread of its own."""
+    """A lone run of several seeds has a spread of its own."""
     is_lone = len(runs) == 1 and "seeds" in runs[0]
     return runs[0]["seeds"]["test"][metric] if is_lone else spread([run["test"][metric] for run in runs])
 

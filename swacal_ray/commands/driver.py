@@ -1,35 +1,38 @@
-"""What the commands that use Ray have in common: checks, the connection, the data, the lease and the tracker."""
+"""What the commands that train have in common: checks, the data, the lease, the tracker, and where stages run."""
 
 import os
 import shlex
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.data.dataset import Dataset, prepare
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Pack
-from swacal_ray.data.packing import pack_here
+from swacal_ray.data.packing import pack_here, shard_tasks
 from swacal_ray.data.shift import prepare_shift
 from swacal_ray.errors import some
-from swacal_ray.pipeline.events import Emit, Event, Notice, Status
-from swacal_ray.pipeline.plan import Plan
+from swacal_ray.events import Counted, Event, Notice, Status
 from swacal_ray.redact import redact_uri
 from swacal_ray.reporting.progress import Display
 from swacal_ray.reporting.tracking import Record, Tracker
 from swacal_ray.reporting.tracking_uri import is_server
-from swacal_ray.store.folder import Folder
+from swacal_ray.run.executor import work_here
+from swacal_ray.run.planning import completed, plan_run
+from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.run_folder import PAGE, REPORT
+from swacal_ray.stages.stage import Stage
+from swacal_ray.store import Folder, check_writable
 from swacal_ray.store.lease import Lease
-from swacal_ray.store.run import PAGE, REPORT, check_writable
 from swacal_ray.study.plan import StudyPlan
 
 if TYPE_CHECKING:
     from swacal_ray.cluster.session import Session
+    from swacal_ray.cluster.train import Training
 
 P = TypeVar("P", Plan, StudyPlan)
 
@@ -37,23 +40,22 @@ P = TypeVar("P", Plan, StudyPlan)
 class Driver(ExitStack):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.uses_ray = completed(settings), settings.cluster.executor == "ray"
         self.display = Display()
         self.tracker = Tracker(settings, self.display)
+        self.on_event: Callable[[Event], None] = lambda event: None
         self._folder = Path.cwd()
         self._lease: Lease | None = None
         self._at_last = self.enter_context(ExitStack())  # for the lease, which no worker may outlive
 
     def __enter__(self) -> Self:
         check_outlives_job(self.settings)
-        if ":" in self.settings.model.name:
-            sys.path.append(str(self._folder))  # as `python` itself would, for the user's own module
         super().__enter__()
         with ExitStack() as on_error:
             on_error.push(self)
             self.enter_context(self.display)
             self.enter_context(self.tracker)
-            if cluster_address(self.settings.cluster) and self.session.has_several_nodes():
+            if self.uses_ray and cluster_address(self.settings.cluster) and self.session.has_several_nodes():
                 check_shared(self.settings)
             check_writable(Folder.at(self.settings.storage), "storage")
             on_error.pop_all()
@@ -64,7 +66,7 @@ class Driver(ExitStack):
         """Ray is started on first use, so a command that finds all its work done never waits for it."""
         from swacal_ray.cluster.session import Session
 
-        session = Session(self.settings.cluster, self.display)
+        session = Session(self.settings.cluster, self.emit, self._check_lease)
         self.callback(self.disconnect)
         return session
 
@@ -72,6 +74,13 @@ class Driver(ExitStack):
         """End all that runs on Ray for this command."""
         if session := vars(self).pop("session", None):
             session.close()
+            if self._lease:
+                self._lease.outlived = session.is_stuck
+
+    def emit(self, event: Event) -> None:
+        self.display(event)
+        self.on_event(event)
+        self._check_lease()
 
     def datasets(self) -> tuple[Dataset, Dataset | None]:
         """The main data, and any second test set."""
@@ -83,51 +92,52 @@ class Driver(ExitStack):
             self.display(Notice(line))
         return dataset, shift
 
-    def _write_shards(self, manifest: Manifest, pack: Pack) -> None:
-        check_writable(Folder.at(self.settings.cache), "data.cache")
-        if len(pack.missing_shards()) == 1 and not cluster_address(self.settings.cluster):
-            self.display(Status("Packing"))  # one task on this machine, so Ray Data would only add its start
-            pack_here(manifest, pack)
-        else:
-            from swacal_ray.cluster.prepare import pack_examples
-
-            pack_examples(self.session, manifest, pack, self.display)
-
     def plan(self) -> Plan:
         dataset, shift = self.datasets()
         # Where several nodes share a machine, each unpacks a job's folder over the last one's, and MKL aborts a
         # process whose working folder has been deleted.
         os.chdir(self._folder)
-        plan = Plan.of(self.settings, dataset, shift)
-        plan.run.check_identity(plan.identity)
+        plan = plan_run(self.settings, dataset, shift)
         self.display(Notice(f"Run:  {plan.run.root}"))
         return plan
 
-    def claim(self, plan: P, parent: Callable[[P], Record]) -> None:
+    def training(self, plan: Plan) -> "Training | None":
+        """How stages will run on Ray, or None if in this process. Refuses what the cluster could never hold."""
+        if not self.uses_ray:
+            return None
+        from swacal_ray.cluster.train import Training
+
+        return Training.on(self.session, plan.batch_size)
+
+    def run_here(self, stages: Sequence[Stage]) -> None:
+        work_here(stages, self.settings.cluster, self.emit)
+
+    def map(
+        self, function: Callable[[Any], Any], items: Sequence[Any], done: Callable[..., Counted], **how: Any
+    ) -> None:
+        """As `map_items` does."""
+        if not self.uses_ray:
+            for item in items:
+                self.emit(done(item, function(item)))
+            return
+        from swacal_ray.cluster.tasks import map_items
+
+        map_items(self.session, function, items, done, **how)
+
+    def claim(self, plan: P, parent: Callable[[], Record]) -> None:
         """From here to the command's end, be the run's only writer. Records its settings, and opens its MLflow run."""
         self._lease = self._at_last.enter_context(Lease(plan.run.root, lambda text: self.display(Notice(text))))
-        plan.run.check_identity(plan.identity)  # another job may have written it meanwhile
+        plan.run.check_identity(plan.identity, plan.data_label)  # another job may have written it meanwhile
         if not plan.run.root.has(REPORT):  # else config.yaml describes that report, until `concluding`
-            plan.run.record(plan.settings, plan.identity)
-        self.tracker.begin(parent(plan))
+            plan.run.record(plan.settings, plan.identity, plan.data_label)
+        self.tracker.begin(parent())
 
     def concluding(self, plan: Plan | StudyPlan) -> None:
         """Training is over, and the results that follow are those of these settings."""
         self.disconnect()
-        self.display(Status("Scoring the methods"))
+        self.emit(Status("Scoring the methods"))
         plan.run.root.remove(REPORT)
-        plan.run.record(plan.settings, plan.identity)
-
-    def watch(self, work: Callable[[], None], needs: str, also: Emit | None = None) -> None:
-        """Run training on Ray, and show it."""
-
-        def on_event(event: Event) -> None:
-            self.display(event)
-            if also:
-                also(event)
-
-        assert self._lease is not None
-        self.session.watch(work, needs, on_event, self._lease.check)
+        plan.run.record(plan.settings, plan.identity, plan.data_label)
 
     def publish(self, plan: Plan | StudyPlan, parent: Record, children: list[Record]) -> dict[str, str]:
         """Bring MLflow up to date, and say where the user can look next."""
@@ -139,3 +149,17 @@ class Driver(ExitStack):
         where = f"tracking.uri={uri}" if self.settings.tracking.uri else f"storage={self.settings.storage}"
         command = "swacal ui" if where == "storage=runs" else f"swacal ui {shlex.quote(where)}"
         return places | {"MLflow": uri if is_server(uri) else command}
+
+    def _check_lease(self) -> None:
+        if self._lease:
+            self._lease.check()
+
+    def _write_shards(self, manifest: Manifest, pack: Pack) -> None:
+        check_writable(Folder.at(self.settings.cache), "data.cache")
+        write, shards = shard_tasks(manifest, pack)
+        if len(shards) == 1 and not cluster_address(self.settings.cluster):
+            self.display(Status("Packing"))  # one task on this machine, so Ray Data would only add its start
+            return pack_here(manifest, pack)
+        progress = Counted("Packing", pack.count - sum(len(sources) for _, sources in shards), pack.count)
+        self.display(progress)
+        return self.map(write, shards, lambda shard, _: progress.add(len(shard[1])), reading=manifest.root)

@@ -1,8 +1,8 @@
 """`swacal predict` and `swacal export`."""
 
-import sys
+from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
+from functools import partial
 
 import pyarrow as pa
 import torch
@@ -14,21 +14,20 @@ from swacal_ray.deploy import export
 from swacal_ray.deploy.files import find_inputs, write_output
 from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.errors import InputError
-from swacal_ray.pipeline.events import Counted
+from swacal_ray.events import Counted
 from swacal_ray.reporting.notes import describe_decisions
 from swacal_ray.reporting.progress import Display
-from swacal_ray.store.folder import Folder
-from swacal_ray.store.run import check_writable
+from swacal_ray.store import Folder, check_writable
 
 MANY = 5000
 """Images, or frames of clips, from which Ray repays the seconds that it takes to start."""
+_FILES_PER_TASK = 512
 
 
 def load(run: str, method: str | None, out: str) -> Predictor:
     folder = Folder.holding(out)[0]
     if folder.is_local:
         check_not_in_job_folder("--out", out, "s3://bucket/file, or an absolute path")
-    sys.path.append(str(Path.cwd()))  # for a network from the user's own module
     predictor = Predictor.load(run, method)
     check_writable(folder, "the folder of --out")
     return predictor
@@ -42,9 +41,7 @@ def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None)
         if use_ray:
             table = _on_ray(predictor, inputs, display)
         else:
-            predictor.module.to("cuda" if torch.cuda.is_available() else "cpu")
-            sources, ids = list(inputs.values()), list(inputs)
-            table = predictor.predict(sources, ids, lambda done: display(Counted("Predicting", done, len(ids))))
+            table = _predict_part(predictor, inputs, lambda done: display(Counted("Predicting", done, len(inputs))))
     write_output(table, out)
     unread = len(table) - table["error"].null_count
     print(f"{len(table) - unread:,} {codec.noun}(s) predicted with {predictor.method}, in {out}")
@@ -63,9 +60,24 @@ def export_to(predictor: Predictor, out: str) -> None:
     print(f"{predictor.method} is in {out}: uint8 pixels (batch, {shape}) to {len(predictor.classes)} probabilities.")
 
 
+def _predict_part(
+    predictor: Predictor, inputs: dict[str, str], on_batch: Callable[[int], None] = lambda _: None
+) -> pa.Table:
+    predictor.module.to("cuda" if torch.cuda.is_available() else "cpu")  # a task sees only a GPU that it was given
+    return predictor.predict(list(inputs.values()), list(inputs), on_batch)
+
+
 def _on_ray(predictor: Predictor, inputs: dict[str, str], display: Display) -> pa.Table:
-    from swacal_ray.cluster.predict import predict_many
     from swacal_ray.cluster.session import Session
+    from swacal_ray.cluster.tasks import map_items
+
+    files, progress, tables = list(inputs.items()), Counted("Predicting", 0, len(inputs)), []
+    parts = [dict(files[start : start + _FILES_PER_TASK]) for start in range(0, len(files), _FILES_PER_TASK)]
+
+    def keep(part: dict[str, str], table: pa.Table) -> Counted:
+        tables.append(table)
+        return progress.add(len(table))
 
     with closing(Session(Cluster(), display)) as session:
-        return predict_many(session, predictor, inputs, display)
+        map_items(session, partial(_predict_part, predictor), parts, keep, Folder.at(files[0][1]), gpus=True)
+    return pa.concat_tables(tables).sort_by("id")

@@ -3,11 +3,12 @@
 import json
 
 from swacal_ray.data.codec import suffix
-from swacal_ray.metrics.scores import score, score_top_label
+from swacal_ray.metrics import score
+from swacal_ray.metrics.scores import score_top_label
 from swacal_ray.reporting.terminal import print_scores
 from swacal_ray.scoring.arrays import TopLabel
 from swacal_ray.scoring.files import read_predictions
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 
 def score_file(file: str, bins: int, as_json: bool, plot: str | None) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.errors import InputError, SwacalError
 from swacal_ray.redact import redact_uri
 from swacal_ray.reporting.tracking_uri import OFF, QUIET, is_server, sqlite_file, tracking_uri

@@ -22,11 +22,6 @@ Flat = dict[str, Any]
 """Values by dotted key, such as `train.epochs`."""
 
 
-def load_settings(recipe: str, overrides: Sequence[str] = ()) -> Settings:
-    """The settings of a shipped recipe or a YAML file, changed by `key=value` words."""
-    return build(_read_recipe(recipe) | parse_overrides(overrides))
-
-
 def changed(settings: Settings, changes: Flat) -> Settings:
     return build(flatten(settings.model_dump()) | changes)
 
@@ -106,7 +101,8 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read_recipe(recipe: str) -> Flat:
+def read_recipe(recipe: str) -> tuple[Flat, Flat]:
+    """The values of the shipped recipe that it is or extends, and those that a user's file gives."""
     shipped = shipped_recipes()
     path = RECIPES / f"{recipe}.yaml" if recipe in shipped else Path(recipe)
     if not path.is_file():
@@ -122,4 +118,5 @@ def _read_recipe(recipe: str) -> Flat:
     if parent is not None and parent not in shipped:
         raise InputError(f"{path}: `extends` takes a shipped recipe ({', '.join(shipped)}), not {parent}.")
     own = flatten({key: value for key, value in document.items() if key not in RECORDED})
-    return (_read_recipe(parent) if parent else {}) | {"recipe": path.stem} | own
+    inherited, own = read_recipe(parent)[0] if parent else {}, {"recipe": path.stem} | own
+    return (inherited | own, {}) if recipe in shipped else (inherited, own)

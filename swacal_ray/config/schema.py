@@ -5,28 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from swacal_ray.config.sections import (
-    Augment,
-    Cluster,
-    Confidence,
-    Data,
-    Decide,
-    Distill,
-    Eval,
-    Model,
-    Study,
-    Swa,
-    Sweep,
-    Tracking,
-    Train,
-)
-from swacal_ray.config.values import (
-    Auto,
-    Location,
-    Section,
-    Seed,
-    folder_name,
-)
+from swacal_ray.config import sections
+from swacal_ray.config.values import Auto, Location, Section, Seed, folder_name
 from swacal_ray.errors import InputError
 
 DEFAULT_CYCLES = 4
@@ -47,19 +27,19 @@ class Settings(Section):
     name: Annotated[Annotated[str, Field(max_length=120), AfterValidator(folder_name)] | None, Auto] = None
     storage: Location = "runs"
     seed: Seed = 0
-    data: Data = Data()
-    augment: Augment = Augment()
-    model: Model = Model()
-    train: Train = Train()
-    swa: Swa = Swa()
-    sweep: Sweep = Sweep()
-    confidence: Confidence = Confidence()
-    distill: Distill = Distill()
-    study: Study = Study()
-    eval: Eval = Eval()
-    decide: Decide = Decide()
-    cluster: Cluster = Cluster()
-    tracking: Tracking = Tracking()
+    data: sections.Data = sections.Data()
+    augment: sections.Augment = sections.Augment()
+    model: sections.Model = sections.Model()
+    train: sections.Train = sections.Train()
+    swa: sections.Swa = sections.Swa()
+    sweep: sections.Sweep = sections.Sweep()
+    confidence: sections.Confidence = sections.Confidence()
+    distill: sections.Distill = sections.Distill()
+    study: sections.Study = sections.Study()
+    eval: sections.Eval = sections.Eval()
+    decide: sections.Decide = sections.Decide()
+    cluster: sections.Cluster = sections.Cluster()
+    tracking: sections.Tracking = sections.Tracking()
 
     @property
     def cache(self) -> str:
@@ -101,19 +81,11 @@ class Settings(Section):
         return self.peak_lr / 100 if self.swa.floor_lr is None else self.swa.floor_lr
 
     @property
-    def distill_epochs(self) -> int:
-        return self.distill.epochs or self.tail_epochs
-
-    @property
-    def distill_lr(self) -> float:
-        return self.distill.lr or self.lr / 2
-
-    @property
     def calib_fraction(self) -> float:
         """With a checkpoint this comes out of the validation data, so none is taken unless a decision needs it."""
         if self.data.calib_fraction is not None:
             return self.data.calib_fraction
-        return 0.03 if not self.model.checkpoint else 0.0 if self.decide == Decide() else 0.5
+        return 0.03 if not self.model.checkpoint else 0.0 if self.decide == sections.Decide() else 0.5
 
     @property
     def holdout_fraction(self) -> float:
@@ -138,8 +110,6 @@ class Settings(Section):
         )
         values["train"]["lr"] = self.lr
         values["confidence"]["holdout"] = self.holdout_fraction or None
-        if "distilled" in self.eval.extra_methods:
-            values["distill"].update(epochs=self.distill_epochs, lr=self.distill_lr)
         values["swa"].update(cycle_epochs=self.cycle_epochs, peak_lr=self.peak_lr, floor_lr=self.floor_lr)
         return values
 
@@ -158,15 +128,8 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _can_make_its_methods(self) -> Self:
-        is_deep = "deep_ensemble" in self.eval.extra_methods
-        if is_deep and not self.train.baseline:
-            raise ValueError("deep_ensemble is made of each seed's SGD baseline, so it needs train.baseline=true.")
-        if is_deep and self.seed + self.eval.seeds > 2**32:
-            raise ValueError("deep_ensemble counts eval.seeds up from `seed`, so choose a smaller seed.")
-        if self.model.checkpoint and is_deep:
-            raise ValueError("deep_ensemble needs networks that were trained apart, and a checkpoint is only one.")
-        if self.model.checkpoint and self.confidence.kind in ("joint", "head"):
+    def _suits_a_checkpoint(self) -> Self:
+        if self.model.checkpoint and self.confidence.in_network:
             raise ValueError("A checkpoint was trained without a confidence network, so use confidence.kind=separate.")
         if self.model.checkpoint and not self.train.baseline:
             raise ValueError("A checkpoint is its own baseline, at no cost. Leave train.baseline out.")

@@ -4,30 +4,16 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from swacal_ray.config.values import (
-    Auto,
-    Averaging,
-    Channels,
-    Count,
-    ExtraMethod,
-    Fraction,
-    Listed,
-    ListedOrRange,
-    Location,
-    NonNegative,
-    Positive,
-    Range,
-    Section,
-    Seed,
-    Shape,
-    Share,
-    StudyFunction,
-    StudyKind,
-    Window,
-)
+from swacal_ray.config import values
+from swacal_ray.config.values import Auto, Count, Fraction, Listed, Location, NonNegative, Positive, Section, Share
+
+Shape = Literal["cyclic", "constant"]
+StudyKind = Literal["a", "b", "c"]
+StudyFunction = Literal["linear", "polynomial", "coefficients"]
 
 
 class Data(Section):
+    source: Annotated[str | None, Auto] = None
     path: Annotated[Location | None, Auto] = None
     manifest: Annotated[Location | None, Auto] = None
     cache: Annotated[Location | None, Auto] = None
@@ -40,13 +26,13 @@ class Data(Section):
     fit: Literal["stretch", "crop", "pad"] = "stretch"
     interpolation: Annotated[Literal["bicubic", "bilinear", "nearest", "lanczos"] | None, Auto] = None
     plain_decoding: Annotated[bool | None, Auto] = None
-    window: Annotated[Window | None, Auto] = None
-    mean: Annotated[Channels[Annotated[float, Field(ge=0, le=1)]] | None, Auto] = None
-    std: Annotated[Channels[Annotated[float, Field(gt=0, le=1)]] | None, Auto] = None
+    window: Annotated[values.Window | None, Auto] = None
+    mean: Annotated[values.Channels[Annotated[float, Field(ge=0, le=1)]] | None, Auto] = None
+    std: Annotated[values.Channels[Annotated[float, Field(gt=0, le=1)]] | None, Auto] = None
     frames: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Auto] = None
     stream: bool = False
     skip_bad: bool = False
-    split_seed: Seed = 0
+    split_seed: values.Seed = 0
     val_fraction: Share = 0.1
     test_fraction: Share = 0.1
     calib_fraction: Annotated[Fraction | None, Auto] = None
@@ -66,6 +52,7 @@ class Data(Section):
 
 
 class Augment(Section):
+    policy: str = "basic"
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.125
     flip: bool = False
     flip_vertical: bool = False
@@ -91,6 +78,7 @@ class Model(Section):
 
 
 class Train(Section):
+    optimizer: str = "sgd"
     epochs: Count = 20
     batch_size: Annotated[int, Field(ge=2)] = 64
     lr: Annotated[Positive | None, Auto] = None
@@ -104,6 +92,12 @@ class Train(Section):
     compile: Annotated[bool | None, Auto] = None
     checkpoint_minutes: Positive = 5
 
+    @model_validator(mode="after")
+    def _has_a_rate(self) -> Self:
+        if self.lr is None and self.optimizer != Train.model_fields["optimizer"].default:
+            raise ValueError("a rate belongs to its optimizer, so give train.lr with train.optimizer")
+        return self
+
 
 class Swa(Section):
     start: Share = 0.75
@@ -114,14 +108,14 @@ class Swa(Section):
 
 
 class Sweep(Section):
-    cycle_epochs: ListedOrRange[Positive] = ()
-    peak_lr: ListedOrRange[Positive] = ()
-    floor_lr: ListedOrRange[NonNegative] = ()
+    cycle_epochs: values.ListedOrRange[Positive] = ()
+    peak_lr: values.ListedOrRange[Positive] = ()
+    floor_lr: values.ListedOrRange[NonNegative] = ()
     shape: Listed[Shape] = ()
-    seed: Listed[Seed] = ()
+    seed: Listed[values.Seed] = ()
     start: Listed[Share] = ()
     lr: Listed[Positive] = ()
-    methods: Annotated[Listed[Averaging], Field(min_length=1)] = get_args(Averaging)
+    methods: Listed[str] = ()
     search: Literal["grid", "optuna"] = "grid"
     trials: Annotated[int, Field(ge=1, le=1000)] = 12
     concurrency: Annotated[Count | None, Auto] = None
@@ -129,7 +123,7 @@ class Sweep(Section):
 
     @model_validator(mode="after")
     def _ranges_are_sampled(self) -> Self:
-        if self.search == "grid" and any(isinstance(values, Range) for _, values in self):
+        if self.search == "grid" and any(isinstance(axis, values.Range) for _, axis in self):
             raise ValueError("a range such as 0.01..0.1 needs sweep.search=optuna; a grid takes lists")
         return self
 
@@ -138,6 +132,11 @@ class Confidence(Section):
     kind: Literal["none", "separate", "joint", "head"] = "none"
     loss: Literal["log", "squared"] = "log"
     holdout: Annotated[Share | None, Auto] = None
+
+    @property
+    def in_network(self) -> str | None:
+        """The kind, if it trains along with the classifier."""
+        return self.kind if self.kind in ("joint", "head") else None
 
 
 class Distill(Section):
@@ -158,7 +157,9 @@ class Eval(Section):
     bins: Annotated[int, Field(ge=1, le=1000)] = 15
     dropout_samples: Annotated[int, Field(ge=2)] = 20
     max_forward_passes: Count = 1
-    extra_methods: Listed[ExtraMethod] = ()
+    extra_methods: Listed[str] = ()
+    calibrators: Listed[str] = ()
+    scorers: Listed[str] = ()
     swag_samples: Annotated[int, Field(ge=2, le=100)] = 10
     seeds: Annotated[int, Field(ge=2, le=100)] = 3
     class_bias: Annotated[bool | None, Auto] = None
@@ -186,6 +187,7 @@ class Decide(Section):
 
 
 class Cluster(Section):
+    executor: Literal["ray", "local"] = "ray"
     address: Annotated[str | None, Auto] = None
     workers: Annotated[Count | None, Auto] = None
     device: Literal["auto", "cpu", "gpu"] = "auto"

@@ -1,6 +1,6 @@
 """The kinds of value that settings take, and how each is read from text."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
@@ -32,7 +32,6 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
-Shape = Literal["cyclic", "constant"]
 
 
 class Section(BaseModel):
@@ -85,7 +84,3 @@ ListedOrRange = Annotated[
     Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "list"),
     BeforeValidator(_range),
 ]
-Averaging = Literal["swa", "ensemble_probs", "ensemble_logits"]
-ExtraMethod = Literal["swag", "deep_ensemble", "distilled"]
-StudyKind = Literal["a", "b", "c"]
-StudyFunction = Literal["linear", "polynomial", "coefficients"]

@@ -1,16 +1,18 @@
 """An example between its files and the network. Training, evaluation and prediction all go this way."""
 
-import hashlib
 import posixpath
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.data import clips, images
 from swacal_ray.data.framing import Framing
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
+
+Content = bytes | dict[str, bytes]
+"""An image file, a video file, or the files of a clip's frames by name and in order."""
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,13 @@ class Codec:
     def noun(self) -> str:
         return "clip" if self.frames else "image"
 
-    def encode(self, folder: Folder, name: str) -> tuple[str, bytes]:
-        """A hash of the example's content, and its record. An image's record is its raw pixels."""
-        if self.frames and suffix(name) not in clips.VIDEO_SUFFIXES | clips.FOREIGN_VIDEO_SUFFIXES:
-            source = folder / name
-            names = clips.in_numeric_order([name for name in source.names() if suffix(name) in images.SUFFIXES])
-            files = source.read_all([names[position] for position in clips.kept(len(names), self.frames)])
-            return _digest(b"".join(files.values())), clips.pack_frames(files, self.size, self.framing)
-        data = folder.read(name)
-        return _digest(data), self.pack(data)
-
-    def pack(self, data: bytes) -> bytes:
-        """The record of an image file's or a video file's content."""
+    def pack(self, content: Content) -> bytes:
+        """An example's record. An image's is its raw pixels."""
+        if isinstance(content, dict):
+            return clips.pack_frames(content, self.size, self.framing)
         if self.frames:
-            return clips.pack_video(data, self.size, self.frames, self.framing)
-        return images.decode(data, self.size, self.framing).tobytes()
+            return clips.pack_video(content, self.size, self.frames, self.framing)
+        return images.decode(content, self.size, self.framing).tobytes()
 
     def decode(self, records: list[bytes], phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
         """(records, *shape). `phases` shifts where each clip's frames are taken."""
@@ -65,5 +59,8 @@ def suffix(path: str) -> str:
     return ".nii" if path.lower().endswith(".nii.gz") else posixpath.splitext(path)[1].lower()
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def read_example(folder: Folder, name: str, frames: int | None) -> Content:
+    if not frames or suffix(name) in clips.VIDEO_SUFFIXES | clips.FOREIGN_VIDEO_SUFFIXES:
+        return folder.read(name)
+    names = clips.in_numeric_order([file for file in (folder / name).names() if suffix(file) in images.SUFFIXES])
+    return (folder / name).read_all([names[position] for position in clips.kept(len(names), frames)])

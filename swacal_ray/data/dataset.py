@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from swacal_ray.config.schema import Settings
-from swacal_ray.config.stages import fingerprint
-from swacal_ray.data.layouts import read_manifest
+from swacal_ray.config import Settings, fingerprint
 from swacal_ray.data.manifest import OPEN, SPLITS, Example, Manifest
 from swacal_ray.data.pack import Pack, Spans
 from swacal_ray.data.packing import Packer, pack_here, packed
+from swacal_ray.data.sources import read_manifest
 from swacal_ray.data.splits import cut_splits, find_units
 from swacal_ray.data.subsets import thin
 from swacal_ray.errors import InputError, some

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from swacal_ray.config.stages import fingerprint
+from swacal_ray.config import fingerprint
 from swacal_ray.data import images
 from swacal_ray.data.clips import FOREIGN_VIDEO_SUFFIXES, VIDEO_SUFFIXES
 from swacal_ray.data.codec import suffix
 from swacal_ray.data.manifest import locate
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 Stamps = dict[str, str]
 

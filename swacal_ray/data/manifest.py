@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from swacal_ray.data.codec import Content
 from swacal_ray.errors import InputError, some
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 SPLITS = ("train", "holdout", "val", "calib", "test")
 """`holdout` is cut for a separate confidence network to learn from."""
@@ -30,7 +31,7 @@ SPLIT_NAMES = {
 class Example(NamedTuple):
     id: str
     source: str
-    """Its file or its folder of frames, below the data folder. That is also its id, except in Jester."""
+    """What it is read by: usually its file or its folder of frames, below the data folder."""
     stamp: str
     """Changes when the file does: its size with its time or ETag."""
     label: str
@@ -56,6 +57,10 @@ class Manifest:
     """Rows of a label file that give no example, each with its line and the reason."""
     advice: str = ""
     """What usually mends those."""
+    read: Callable[[str], Content] | None = None
+    """Gives an example's content, from its `source`."""
+    code: dict[str, str] = field(default_factory=dict)
+    """A hash of that function's code, if it is a user's."""
 
 
 def locate(root: Folder, source: str) -> tuple[Folder, str]:

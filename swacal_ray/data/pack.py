@@ -4,26 +4,31 @@ A shard is its records end to end, with a Parquet index. Any record can thus be 
 ranged request to S3, so streamed data is shuffled exactly as data in memory is.
 """
 
+import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from swacal_ray.config.stages import fingerprint
-from swacal_ray.data.codec import Codec
+from swacal_ray.config import fingerprint
+from swacal_ray.data.codec import Codec, Content
 from swacal_ray.data.images import UnreadableError
-from swacal_ray.data.manifest import Manifest, locate
-from swacal_ray.store.folder import FORMAT, Folder, StorageError
+from swacal_ray.data.manifest import Manifest
+from swacal_ray.errors import StorageError
+from swacal_ray.store import Folder
 
 _SHARD_BYTES = 64 * 2**20  # of decoded examples
 _SHARD_EXAMPLES = 4096
 
 Spans = NDArray[np.int64]
 """(n, 3): for each record its shard's first row, and the byte where it starts and ends there."""
+Shard = tuple[int, list[str]]
+"""Its first row, and the source of each of its examples."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,14 @@ class Pack:
     folder: Folder
     count: int
     codec: Codec
+    version: ClassVar[int] = 1
+    """Of decoding, as a stage has one. Raising it packs anew, and redoes all that follows."""
 
     @classmethod
     def of(cls, manifest: Manifest, codec: Codec, cache: Folder) -> "Pack":
         listing = [(example.source, example.stamp) for example in manifest.examples]
-        return cls(cache / fingerprint(FORMAT, manifest.root.url, listing, astuple(codec)), len(listing), codec)
+        key = fingerprint(cls.version, manifest.root.url, listing, astuple(codec), *manifest.code.items())
+        return cls(cache / key, len(listing), codec)
 
     @property
     def example_bytes(self) -> int:
@@ -54,12 +62,15 @@ class Pack:
         stored = set(self.folder.names())
         return [rows for rows in self.shards if not {_records_file(rows.start), _index_file(rows.start)} <= stored]
 
-    def write_shard(self, first_row: int, root: Folder, sources: list[str]) -> None:
+    def write_shard(self, shard: Shard, read: Callable[[str], Content], threads: int) -> None:
         """Decode and store one shard. An example that cannot be read gets an empty record, and its reason."""
+        first_row, sources = shard
 
         def load(source: str) -> tuple[str, bytes, str]:
             try:
-                return *self.codec.encode(*locate(root, source)), ""
+                content = read(source)
+                whole = b"".join(content.values()) if isinstance(content, dict) else content
+                return hashlib.sha256(whole).hexdigest()[:32], self.codec.pack(content), ""
             except (UnreadableError, FileNotFoundError) as error:
                 return "", b"", str(error)
             except StorageError as error:
@@ -67,8 +78,8 @@ class Pack:
                     raise  # an outage is no fault of this example's
                 return "", b"", str(error.__cause__)
 
-        with ThreadPoolExecutor(1 if root.is_local else 16) as threads:
-            digests, records, faults = zip(*threads.map(load, sources), strict=True)
+        with ThreadPoolExecutor(threads) as pool:
+            digests, records, faults = zip(*pool.map(load, sources), strict=True)
         ends = np.cumsum(list(map(len, records)))
         places = {"shard": [first_row] * len(ends), "start": np.r_[0, ends[:-1]], "end": ends}
         self.folder.write(_records_file(first_row), b"".join(records))

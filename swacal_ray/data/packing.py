@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.data.codec import Codec
 from swacal_ray.data.manifest import Manifest
-from swacal_ray.data.pack import Pack, Spans
+from swacal_ray.data.pack import Pack, Shard, Spans
 from swacal_ray.errors import InputError, some
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 _LISTED = 1000
 
@@ -19,10 +20,18 @@ Packer = Callable[[Manifest, Pack], None]
 """Writes a pack's missing shards."""
 
 
+def shard_tasks(manifest: Manifest, pack: Pack) -> tuple[Callable[[Shard], None], list[Shard]]:
+    """What writes a shard, and those that are missing. The others are kept, so an interrupted pack resumes."""
+    assert manifest.read is not None
+    shards = [(rows.start, [manifest.examples[row].source for row in rows]) for rows in pack.missing_shards()]
+    return partial(pack.write_shard, read=manifest.read, threads=1 if manifest.root.is_local else 16), shards
+
+
 def pack_here(manifest: Manifest, pack: Pack) -> None:
     """The `Packer` of a plain process."""
-    for rows in pack.missing_shards():
-        pack.write_shard(rows.start, manifest.root, [manifest.examples[row].source for row in rows])
+    write, shards = shard_tasks(manifest, pack)
+    for shard in shards:
+        write(shard)
 
 
 def packed(manifest: Manifest, settings: Settings, write_shards: Packer) -> tuple[Manifest, Pack, list[str], Spans]:

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from swacal_ray.config.schema import Settings
-from swacal_ray.config.stages import fingerprint
+from swacal_ray.config import Settings, fingerprint
 from swacal_ray.data.dataset import Dataset, Split
-from swacal_ray.data.layouts import read_other
 from swacal_ray.data.manifest import OPEN
 from swacal_ray.data.packing import Packer, pack_here, packed
+from swacal_ray.data.sources import read_other
 from swacal_ray.data.splits import find_units
 from swacal_ray.errors import InputError, some
 
@@ -18,7 +17,7 @@ def prepare_shift(settings: Settings, main: Dataset, write_shards: Packer = pack
     """A data set with the one split `shift`: all that `eval.shift_path` holds, or its test split if it has one."""
     if not (location := settings.eval.shift_path):
         return None
-    manifest = read_other(location, settings.data)
+    manifest = read_other(location, settings)
     examples = [example for example in manifest.examples if example.split == "test"] or manifest.examples
     known = set(main.classes)
     strangers = sorted({example.label for example in examples} - known)

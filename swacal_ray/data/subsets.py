@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.data.manifest import OPEN, Example, Manifest
 from swacal_ray.data.splits import lot
 from swacal_ray.errors import InputError, some

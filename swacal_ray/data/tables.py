@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow as pa
 
 from swacal_ray.errors import InputError
-from swacal_ray.store.folder import parse_parquet, read_input
+from swacal_ray.store import read_input
+from swacal_ray.store.folder import parse_parquet
 
 PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
 TABLES = (".csv", ".tsv", *PARQUET, *_WORKBOOKS)

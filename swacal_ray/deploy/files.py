@@ -11,8 +11,9 @@ import pyarrow as pa
 from swacal_ray.data.codec import Codec, suffix
 from swacal_ray.data.images import FOREIGN_SUFFIXES
 from swacal_ray.data.listing import find_clips, find_images, list_files
-from swacal_ray.errors import InputError
-from swacal_ray.store.folder import Folder, StorageError, encode_parquet
+from swacal_ray.errors import InputError, StorageError
+from swacal_ray.store import Folder
+from swacal_ray.store.folder import encode_parquet
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")

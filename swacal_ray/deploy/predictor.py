@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +11,20 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from swacal_ray.config.load import build
-from swacal_ray.data.codec import Codec
-from swacal_ray.data.framing import Framing
+from swacal_ray.calibration.decisions import Rules, certify, decide
+from swacal_ray.calibration.guarantees import Evidence
+from swacal_ray.config import build
+from swacal_ray.data.codec import Codec, read_example
 from swacal_ray.data.images import UnreadableError
-from swacal_ray.errors import InputError
-from swacal_ray.methods.calibrated import Calibrated
-from swacal_ray.methods.decisions import Rules, certify, decide
-from swacal_ray.methods.guarantees import Evidence
-from swacal_ray.metrics.predictions import SOFTMAX, Floats, Predictions
-from swacal_ray.store.folder import Folder, Json, StorageError
-from swacal_ray.store.model import CARD, evidence_file
-from swacal_ray.store.run import REPORT
+from swacal_ray.errors import InputError, StorageError
+from swacal_ray.methods.model import Model, build_model
+from swacal_ray.methods.spec import CARD, ModelSpec
+from swacal_ray.metrics import SOFTMAX, Floats, Predictions
+from swacal_ray.stages import upgrade
+from swacal_ray.stages.run_folder import REPORT
+from swacal_ray.store import Folder, Json
 from swacal_ray.store.tensors import read_tensors
-from swacal_ray.training.classifier import Architecture
-from swacal_ray.training.inference import evaluating
+from swacal_ray.swa.batchnorm import evaluating
 
 Source = str | Path | bytes
 """A file or a folder of frames, on a disk or in S3; or a file's content."""
@@ -34,11 +34,7 @@ _BATCH_BYTES = 2**23
 
 @dataclass(frozen=True)
 class Predictor:
-    method: str
-    classes: list[str]
-    architecture: Architecture
-    framing: Framing
-    module: Calibrated
+    module: Model
     """Move it to a GPU with `module.to("cuda")`."""
     val: Evidence
     calib: Evidence
@@ -53,7 +49,9 @@ class Predictor:
             raise InputError(f"{root} is neither a finished run nor its model/ folder: it has no {CARD}.")
         card, home = model.read_json(CARD), model
         if method in (None, card["method"]):
-            val, calib = (Evidence.from_table(model.read_table(evidence_file(split))) for split in ("val", "calib"))
+            val, calib = (
+                Evidence.from_table(model.read_table(f"evidence-{split}.parquet")) for split in ("val", "calib")
+            )
         else:
             methods: Json = root.read_json(REPORT)["methods"] if root.has(REPORT) else {card["method"]: {}}
             if method not in methods:
@@ -62,13 +60,21 @@ class Predictor:
             card, home = card | methods[method]["blueprint"] | {"method": method, "decisions": {}}, root
             val, calib = (_evidence(root / "predictions", f"{method}.{split}.parquet") for split in ("val", "calib"))
 
-        architecture, framing = Architecture(**card["architecture"]), Framing(**card["framing"])
-        module = Calibrated(card, architecture, (read_tensors(home, name)[0] for name in card["members"]))
-        return cls(card["method"], card["classes"], architecture, framing, module, val, calib, card["decisions"])
+        spec = ModelSpec(**upgrade.spec(card))
+        return cls(build_model(spec, partial(read_tensors, home)), val, calib, spec.decisions)
+
+    @property
+    def method(self) -> str:
+        return self.module.spec.method
+
+    @property
+    def classes(self) -> list[str]:
+        return self.module.spec.classes
 
     @property
     def codec(self) -> Codec:
-        return Codec(self.architecture.size, self.architecture.frames, self.framing)
+        spec = self.module.spec
+        return Codec(spec.architecture.size, spec.architecture.frames, spec.framing)
 
     def deciding(
         self,
@@ -108,7 +114,7 @@ class Predictor:
         sources = [sources] if isinstance(sources, Source) else list(sources)
         size = min(max(_BATCH_BYTES // math.prod(self.codec.shape), 1), 256)
         probs = np.full((len(sources), len(self.classes)), np.nan)
-        learned = np.full(len(sources), np.nan)
+        learned = {column: np.full(len(sources), np.nan) for column in self.module.scorers}
         errors: list[str | None] = [None] * len(sources)
         for start in range(0, len(sources), size):
             records = {}
@@ -118,34 +124,36 @@ class Predictor:
                 except (UnreadableError, OSError, StorageError) as error:
                     errors[row] = str(error.__cause__ or error)
             if records:
-                probs[list(records)], learned[list(records)] = self._judged(self.codec.decode(list(records.values())))
+                probs[list(records)], confidences = self._judged(self.codec.decode(list(records.values())))
+                for column, values in confidences.items():
+                    learned[column][list(records)] = values
             on_batch(row + 1)
         ids = ids or [str(row if isinstance(source, bytes) else source) for row, source in enumerate(sources)]
         return self._table(ids, probs, learned, errors)
 
-    def _judged(self, pixels: NDArray[np.uint8]) -> tuple[Floats, Floats | float]:
-        device = next(self.module.parameters()).device
+    def _judged(self, pixels: NDArray[np.uint8]) -> tuple[Floats, dict[str, Floats]]:
         with evaluating(self.module):
-            logits, log_odds = self.module.judged(torch.from_numpy(pixels).to(device))
-        learned = np.nan if log_odds is None else log_odds.double().sigmoid().cpu().numpy()
-        return logits.double().softmax(-1).cpu().numpy(), learned
+            probs, learned = self.module.judge(torch.from_numpy(pixels).to(next(self.module.parameters()).device))
+        return probs.cpu().numpy(), {column: values.cpu().numpy() for column, values in learned.items()}
 
     def _record(self, source: Source) -> bytes:
-        if isinstance(source, bytes):
-            return self.codec.pack(source)
-        return self.codec.encode(*Folder.holding(str(source)))[1]
+        codec = self.codec
+        return codec.pack(
+            source if isinstance(source, bytes) else read_example(*Folder.holding(str(source)), codec.frames)
+        )
 
-    def _table(self, ids: Sequence[str], probs: Floats, learned: Floats, errors: list[str | None]) -> pa.Table:
+    def _table(
+        self, ids: Sequence[str], probs: Floats, learned: dict[str, Floats], errors: list[str | None]
+    ) -> pa.Table:
         unread, names = np.array([error is not None for error in errors], bool), np.array(self.classes, object)
-        confidence = learned if self.module.blueprint["learned"] else probs.max(axis=1)
+        confidence = learned.get(self.module.spec.confidence or "", probs.max(axis=1))
         columns = {
             "id": pa.array(ids, pa.string()),
             "prediction": pa.array(names[probs.argmax(axis=1)], pa.string(), mask=unread),
             "confidence": pa.array(confidence, mask=unread),
         }
-        if self.module.blueprint["platt"]:
-            columns[SOFTMAX] = pa.array(probs.max(axis=1), mask=unread)
-            columns["learned_confidence"] = pa.array(learned, mask=unread)
+        for column, values in ({SOFTMAX: probs.max(axis=1)} | learned).items() if learned else ():
+            columns[column] = pa.array(values, mask=unread)
         outcomes = decide(self.decisions, probs, confidence, self.classes)
         if "answer" in outcomes:
             columns["answered"] = pa.array(outcomes["answer"])

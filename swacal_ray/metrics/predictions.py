@@ -59,15 +59,21 @@ class Predictions:
         return Predictions(ids, self.labels[rows], self.log_probs[rows], self.units[rows], probs, learned)
 
     def to_table(self) -> pa.Table:
-        count, classes = self.log_probs.shape
-        log_probs = pa.ListArray.from_arrays(np.arange(count + 1) * classes, self.log_probs.ravel())
-        columns = {"id": self.ids, "label": self.labels, "log_probs": log_probs, "confidence": self.confidence}
+        columns = {"id": self.ids, "label": self.labels, "log_probs": list_column(self.log_probs)}
+        columns["confidence"] = self.confidence
         beside = {} if self.learned is None else {SOFTMAX: self.probs.max(axis=1)}
         return pa.table(columns | beside | {"unit": self.units})
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Predictions":
-        log_probs = table["log_probs"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
         learned = table["confidence"].to_numpy() if SOFTMAX in table.column_names else None
         ids, labels, units = table["id"].to_pylist(), table["label"].to_numpy(), table["unit"].to_numpy()
-        return cls(ids, labels, log_probs, units, learned=learned)
+        return cls(ids, labels, matrix(table["log_probs"]), units, learned=learned)
+
+
+def list_column(values: NDArray[np.floating]) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], values.ravel())
+
+
+def matrix(column: pa.ChunkedArray) -> Floats:
+    return column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)

@@ -1,33 +1,9 @@
-"""What a reader should know besides the verdict: the decisions, what was left out, and what held training back."""
+"""What a reader should know besides the verdict: the decisions, and what held training back."""
 
 from swacal_ray.errors import some
-from swacal_ray.store.folder import Json
+from swacal_ray.store import Json
 
 _MUCH_WAITING = 0.1
-
-
-def notes_on(report: Json) -> list[str]:
-    methods, notes = report["methods"], []
-    if "sgd" in methods and "mc_dropout" not in methods:
-        notes.append("mc_dropout is left out: the network has no dropout layer to sample, so it would only repeat sgd.")
-    if swag := methods.get("swag"):
-        notes.append(
-            f"swag has {swag['forward_passes']} samples; its covariance is a diagonal plus rank {swag['rank']}."
-        )
-    if student := methods.get("distilled"):
-        notes.append(
-            f"distilled was taught by {student['teacher']} for {report['stages']['distilled']['steps']:,} steps, with "
-            f"{student['teacher_passes']:,} batches through the teacher's members."
-        )
-    if (kind := report["settings"]["confidence.kind"]) in ("joint", "head"):
-        last = report["stages"]["cycles"]["history"][-1]
-        seen, real = 1 - last["train_accuracy"], 1 - last["val_accuracy"]
-        if seen < real / 2:
-            notes.append(
-                f"The {kind} network had few errors to learn from: {seen:.1%} of the training examples, against "
-                f"{real:.1%} of the validation split. confidence.kind=separate learns from held-out examples."
-            )
-    return notes
 
 
 def describe_speed(speed: Json | None) -> list[str]:

@@ -5,7 +5,6 @@ from base64 import b64encode
 import jinja2
 from matplotlib.figure import Figure
 
-from swacal_ray.methods.selection import REFERENCE
 from swacal_ray.reporting.notes import describe_decisions, describe_speed
 from swacal_ray.reporting.plots import comparison, training
 from swacal_ray.reporting.plots.reliability import by_class, reliability
@@ -13,13 +12,13 @@ from swacal_ray.reporting.plots.style import encode
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import best_averaging, signed, standing
 from swacal_ray.reporting.views import rarest
-from swacal_ray.store.folder import Json
-from swacal_ray.sweep.search import label
+from swacal_ray.store import Json
+from swacal_ray.sweeps.search import label
 
 
 def render_page(report: Json, input_sheet: bytes | None = None) -> str:
     values = {
-        "reference": REFERENCE,
+        "reference": report["reference"],
         "leaders": leaders(report) if "sweep" in report else [],
         "decisions": describe_decisions(report["decisions"]),
         "speed": describe_speed(report["speed"]),
@@ -37,7 +36,7 @@ def plots_of(report: Json) -> dict[str, Figure]:
     }
     if report["cost"]["train_steps"]:
         plots |= {"schedule": training.schedule(report), "curves": training.curves(report)}
-    if REFERENCE in report["methods"]:
+    if report["reference"]:
         plots["differences"] = comparison.differences(report)
     if report["settings"]["eval.corruptions"]:
         plots["corruptions"] = comparison.corruptions(report)
@@ -49,9 +48,9 @@ def plots_of(report: Json) -> dict[str, Figure]:
 def before_and_after(report: Json) -> Figure:
     """The plain model beside the selected one. Where those are the same, the best of averaging stands in."""
     methods, selected = report["methods"], report["selected"]
-    before = "sgd" if "sgd" in methods else "swa"
+    before, calibrated, *_ = methods
     if selected == before:
-        rival = best_averaging(report) if {"sgd", "swa"} <= methods.keys() else f"{before}+temperature"
+        rival = (report["reference"] and best_averaging(report)) or calibrated
         names = {f"Selected: {selected}": selected, f"Rival: {rival}": rival}
     else:
         names = {f"Before: {before}": before, f"After: {selected}": selected}
@@ -73,4 +72,4 @@ def render(template: str, plots: dict[str, Figure], **values: object) -> str:
     sources = {
         name: "data:image/svg+xml;base64," + b64encode(encode(figure, "svg")).decode() for name, figure in plots.items()
     }
-    return environment.get_template(template).render(figures=sources, **values)
+    return environment.get_template(template).render(plots=sources, **values)

@@ -8,12 +8,12 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from swacal_ray.pipeline.events import Counted, Event, Notice, Status, Stepped
-from swacal_ray.pipeline.stage import Stage
+from swacal_ray.events import Counted, Event, Notice, Status, Stepped
 from swacal_ray.redact import redact
+from swacal_ray.stages.stage import Stage
+from swacal_ray.stages.train import Train
 
 _LOG_SECONDS = 15
-_TITLES = {"trunk": "Trunk", "sgd": "SGD branch", "cycles": "Averaging branch", "distilled": "Distilling"}
 
 
 class Display:
@@ -32,7 +32,7 @@ class Display:
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("Starting", total=None, detail="")
-        self._stages: dict[str, Stage] = {}
+        self._stages: dict[str, Train] = {}
         self._done: dict[str, int] = {}
         self._latest: dict[str, str] = {}
         self._since: tuple[float, int] | None = None
@@ -48,7 +48,7 @@ class Display:
 
     def expect(self, stages: Iterable[Stage], and_then: int = 0) -> None:
         """Add stages to the bar. `and_then` counts the steps of stages that are not yet known."""
-        self._stages, self._later = self._stages | {stage.key: stage for stage in stages}, and_then
+        self._stages, self._later = self._stages | {s.key: s for s in stages if isinstance(s, Train)}, and_then
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -70,7 +70,7 @@ class Display:
             self._latest[stage.key] = f" · epoch {event.epoch['epoch']}, val accuracy {event.epoch['val_accuracy']:.1%}"
         done, total = sum(self._done.values()), sum(stage.steps for stage in self._stages.values()) + self._later
         detail = f"{done / total:.0%}{self._time_left(total - done)}{self._latest.get(stage.key, '')}"
-        self._show(_TITLES[stage.kind], detail, done / total)
+        self._show(stage.title, detail, done / total)
 
     def _time_left(self, steps: int) -> str:
         now = time.monotonic()

@@ -4,25 +4,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from swacal_ray.config.stages import fingerprint, settings_of
-from swacal_ray.pipeline.plan import Plan
+from swacal_ray.config import REPORTED, differing, fingerprint, settings_of
+from swacal_ray.reporting.conclusion import Report
 from swacal_ray.reporting.tracking import Point, Record
-from swacal_ray.store.folder import Json
-from swacal_ray.store.run import CONFIG, PAGE, REPORT
-from swacal_ray.sweep.search import AXES, label, space
+from swacal_ray.stages import format1
+from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.run_folder import CONFIG, PAGE, REPORT
+from swacal_ray.store import Json
+from swacal_ray.sweeps.search import AXES, label, space
 
 _CURVES = ("train_loss", "train_accuracy", "val_loss", "val_accuracy")
 
 
-def run_parent(plan: Plan) -> Record:
+def run_parent(last: Report) -> Record:
     """Other branch or evaluation settings get another parent, since MLflow's parameters cannot change."""
-    return _parent(plan, plan.fingerprint, settings_of(plan.settings, "data", "trunk", "branch", "evaluation"))
+    return _parent(last.plan, last.fingerprint, settings_of(last.plan.settings, *REPORTED))
 
 
-def run_records(plan: Plan, report: Json) -> tuple[Record, list[Record]]:
-    parent = run_parent(plan)
+def run_records(last: Report, report: Json) -> tuple[Record, list[Record]]:
+    plan, parent = last.plan, run_parent(last)
     children = [
-        _child(parent, name, {"method": name}, _figures(method), method, name == report["selected"])
+        _child(parent, name, {"method": name}, _metrics(method), method, name == report["selected"])
         for name, method in report["methods"].items()
     ]
     curves = [point for kind, stage in report["stages"].items() for point in _stage_points(kind, stage)]
@@ -35,9 +37,10 @@ def epoch_points(kind: str, epoch: Mapping[str, float]) -> list[Point]:
 
 def sweep_parent(base: Plan) -> Record:
     """One parent however the sweep grows, with only the settings that no trial can change."""
-    fixed = settings_of(base.settings, "data", "trunk", "evaluation")
-    params = {key: value for key, value in fixed.items() if key not in AXES.values()}
-    return _parent(base, f"sweep-{fingerprint(params)}", params)
+    fixed = settings_of(base.settings, *REPORTED).items()
+    params = {key: value for key, value in fixed if key not in AXES.values() and not key.startswith("distill.")}
+    key = fingerprint({key: value for key, value in params.items() if key in format1.SETTINGS} | differing(params))
+    return _parent(base, f"sweep-{key}", params)
 
 
 def sweep_records(base: Plan, report: Json) -> tuple[Record, list[Record]]:
@@ -56,15 +59,15 @@ def trial_records(base: Plan, rows: Iterable[Json], winner: tuple[set[str], str]
     parent, swept, records = sweep_parent(base), space(base.settings), []
     for row in rows:
         params = {key: row[key] for key in (*AXES, "snapshots", "method") if key in row}
-        figures = _figures(row) | {f"scaled_{name}": value for name, value in _figures(row["scaled"]).items()}
+        metrics = _metrics(row) | {f"scaled_{name}": value for name, value in _metrics(row["scaled"]).items()}
         selected = winner and row["branch"] in winner[0] and row["method"] == winner[1]
         name = f"{row['method']} {label({axis: row[axis] for axis in swept if axis in row})}".strip()
-        records.append(_child(parent, name, params, figures, row, selected))
+        records.append(_child(parent, name, params, metrics, row, selected))
     return records
 
 
 def _parent(plan: Plan, key: str, params: Json) -> Record:
-    tags = {"swacal.run": plan.run.root, "swacal.data": plan.identity["data"]}
+    tags = {"swacal.run": plan.run.root, "swacal.data": plan.data_label}
     return Record(f"{plan.run.config()['run']['id']}-{key}", plan.run.name, params, tags)
 
 
@@ -81,25 +84,25 @@ def _finished(parent: Record, plan: Plan, report: Json, points: list[Point]) -> 
     )
 
 
-def _child(parent: Record, name: str, params: Json, figures: Json, method: Json, selected: bool | None) -> Record:
+def _child(parent: Record, name: str, params: Json, metrics: Json, method: Json, selected: bool | None) -> Record:
     tags = {**parent.tags} | ({} if selected is None else {"swacal.selected": str(selected).lower()})
-    points = [Point(metric, 0, value) for metric, value in figures.items()]
+    points = [Point(metric, 0, value) for metric, value in metrics.items()]
     files = partial(_method_files, name, method)
     return Record(f"{parent.key}-{fingerprint(params)}", name, {**parent.params, **params}, tags, points, files)
 
 
-def _figures(method: Json) -> dict[str, float]:
+def _metrics(method: Json) -> dict[str, float]:
     """Every child has the same metric names, so that MLflow's table and charts compare them with no set-up."""
-    figures = {"val_cv_nll": method["cv_nll"]}  # first, because MLflow's comparison opens on the first
+    metrics = {"val_cv_nll": method["cv_nll"]}  # first, because MLflow's comparison opens on the first
     for part in ("val", "test", "shift", "corrupted", "open"):
-        figures |= {f"{part}_{name}": value for name, value in method.get(part, {}).items() if name != "n"}
+        metrics |= {f"{part}_{name}": value for name, value in method.get(part, {}).items() if name != "n"}
         for name, over in method.get("seeds", {}).get(part, {}).items():
-            figures |= {f"{part}_{name}_seeds_{statistic}": value for statistic, value in over.items()}
-    figures |= {name: method[name] for name in ("train_steps", "rank") if name in method}
-    figures |= {"temperature": method["temperature"] or 1.0, "forward_passes": method["forward_passes"]}
+            metrics |= {f"{part}_{name}_seeds_{statistic}": value for statistic, value in over.items()}
+    metrics |= {name: method[name] for name in ("train_steps", "rank") if name in method}
+    metrics |= {"temperature": method["temperature"] or 1.0, "forward_passes": method["forward_passes"]}
     if method["nll_difference"]:
-        figures["test_nll_difference"] = method["nll_difference"]["mean"]
-    return {name: value for name, value in figures.items() if isinstance(value, int | float)}
+        metrics["test_nll_difference"] = method["nll_difference"]["mean"]
+    return {name: value for name, value in metrics.items() if isinstance(value, int | float)}
 
 
 def _curve(kind: str, name: str) -> str:

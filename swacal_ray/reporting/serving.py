@@ -1,14 +1,16 @@
 """`model/` as an MLflow model, which `mlflow models serve` serves. Nothing in it is pickled."""
 
+import re
 import tempfile
 import warnings
 from importlib.metadata import version
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swacal_ray.metrics.predictions import SOFTMAX
-from swacal_ray.store.folder import Folder
-from swacal_ray.store.model import CARD
+from swacal_ray.methods.spec import CARD, ModelSpec
+from swacal_ray.metrics import SOFTMAX
+from swacal_ray.parts import source_file
+from swacal_ray.stages import upgrade
+from swacal_ray.store import Folder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -27,14 +29,17 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
     from mlflow.types import ColSpec, Schema
     from mlflow.types.schema import Array, DataType
 
-    card = model.read_json(CARD)
+    spec = ModelSpec(**upgrade.spec(model.read_json(CARD)))
+    references = [spec.architecture.name, *(stored.part for stored in spec.fitted)]
+    # swacal-ray is not on PyPI, so the model brings its code, and likewise the user's own.
+    code = [source_file(module) for module in {"swacal_ray", *(re.split("[.:]", r)[0] for r in references if ":" in r)}]
     outputs = [ColSpec("string", "prediction"), ColSpec("double", "confidence")]
-    outputs += [ColSpec("double", SOFTMAX), ColSpec("double", "learned_confidence")] * bool(card["platt"])
-    outputs += [ColSpec("boolean", "answered")] * ("answer" in card["decisions"])
-    outputs += [ColSpec(Array(DataType.string), "set")] * ("set" in card["decisions"])
-    outputs += [ColSpec("boolean", "flagged")] * ("flag" in card["decisions"])
-    outputs += [*(ColSpec("double", f"prob_{name}") for name in card["classes"]), ColSpec("string", "error", False)]
-    logged = client.create_logged_model(experiment, "model", run_id, params={"method": card["method"]})
+    outputs += [ColSpec("double", column) for column in (SOFTMAX, *spec.scorers) if spec.scorers]
+    outputs += [ColSpec("boolean", "answered")] * ("answer" in spec.decisions)
+    outputs += [ColSpec(Array(DataType.string), "set")] * ("set" in spec.decisions)
+    outputs += [ColSpec("boolean", "flagged")] * ("flag" in spec.decisions)
+    outputs += [*(ColSpec("double", f"prob_{name}") for name in spec.classes), ColSpec("string", "error", False)]
+    logged = client.create_logged_model(experiment, "model", run_id, params={"method": spec.method})
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # for want of an example
         copy = Folder.at(scratch) / "model"
         for name in model.names():
@@ -43,7 +48,7 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
             f"{scratch}/saved",
             loader_module=__name__,
             data_path=copy.url,
-            code_paths=[str(Path(__file__).parent.parent)],  # swacal-ray is not on PyPI, so the model brings its code
+            code_paths=[str(file.parent if file.stem == "__init__" else file) for file in code if file],
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _NEEDS],
             signature=ModelSignature(Schema([ColSpec("binary", _INPUT)]), Schema(list(outputs))),
             mlflow_model=Model(run_id=run_id, model_id=logged.model_id),

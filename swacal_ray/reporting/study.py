@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from swacal_ray.config.load import flatten
-from swacal_ray.config.stages import fingerprint
+from swacal_ray.config import fingerprint, flatten
 from swacal_ray.reporting.terminal import console, plus_minus, print_places, table
 from swacal_ray.reporting.tracking import Point, Record
-from swacal_ray.store.folder import Json
-from swacal_ray.store.run import CONFIG, PAGE
+from swacal_ray.stages.run_folder import CONFIG, PAGE
+from swacal_ray.store import Json
 from swacal_ray.study.criteria import CRITERIA
 from swacal_ray.study.plan import RESULTS, StudyPlan
 from swacal_ray.study.summary import averages, hardest, relative

@@ -6,13 +6,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from swacal_ray.methods.selection import REFERENCE
 from swacal_ray.reporting.notes import describe_decisions, describe_speed
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import signed, standing
 from swacal_ray.reporting.views import best_of_each, has_rare_classes, rarest
-from swacal_ray.store.folder import Json
-from swacal_ray.sweep.search import label
+from swacal_ray.store import Json
+from swacal_ray.sweeps.search import label
 
 _ROOM_FOR_INTERVALS = 104
 _AWAY = [("shift", "accuracy", "shift\naccuracy"), ("shift", "ece", "shift\nECE")]
@@ -44,14 +43,14 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
     output, methods = console(), report["methods"]
     if "sweep" in report:
         output.print("", _trials(report), f"\nEvery method at {label(report['sweep']['winner'])}:", sep="\n")
-    compared, wide = REFERENCE in methods, output.width >= _ROOM_FOR_INTERVALS
+    compared, wide = bool(report["reference"]), output.width >= _ROOM_FOR_INTERVALS
     last = ["ΔNLL (95% interval)" if wide else "ΔNLL"] if compared else []
     rows = table(f"  Test split, n = {report['splits']['test']:,}", "passes", "accuracy", "conf.", "NLL", "ECE", *last)
     for name, method in methods.items():
         test, selected = method["test"], name == report["selected"]
         cells = [f"{test['accuracy']:.1%}", f"{test['confidence']:.1%}", f"{test['nll']:.3f}", f"{test['ece']:.1%}"]
         if compared:
-            cells.append("reference" if name == REFERENCE else _difference(method["nll_difference"], wide))
+            cells.append("reference" if name == report["reference"] else _difference(method["nll_difference"], wide))
         rows.add_row(
             f"{'▸' if selected else ' '} {name}",
             str(method["forward_passes"]),
@@ -99,9 +98,9 @@ def print_scores(scores: Json, note: str) -> None:
 def _further_tables(report: Json) -> Iterator[Table]:
     """Only those that this run has something for. The page has them in full."""
     methods = report["methods"]
-    if learned := [name.partition("+")[0] for name in methods if name.endswith("+confidence")]:
+    if learned := [(name.partition("+")[0], row["softmax"], name) for name, row in methods.items() if "softmax" in row]:
         rows = table("  Telling right from wrong", "AUROC", "AURC", "accuracy of the surest half")
-        for name in (method + suffix for method in learned for suffix in ("", "+temperature", "+confidence")):
+        for name in dict.fromkeys(name for names in learned for name in names):
             test = methods[name]["test"]
             rows.add_row(f"  {name}", _fixed(test["auroc"]), _fixed(test["aurc"]), f"{test['accuracy_q50']:.1%}")
         yield rows

@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from filelock import FileLock
 
-from swacal_ray.config.schema import Settings
-from swacal_ray.pipeline.events import Emit, Notice
+from swacal_ray.config import Settings
+from swacal_ray.environment import environment
+from swacal_ray.events import Emit, Notice
 from swacal_ray.redact import redact, redact_uri
 from swacal_ray.reporting.serving import log_model
 from swacal_ray.reporting.tracking_uri import OFF, QUIET, is_server, sqlite_file, tracking_uri
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -64,6 +65,9 @@ class Tracker:
         self._error: Exception | None = None
 
     def __enter__(self) -> Self:
+        wanted = QUIET | _IMPATIENT | {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}
+        self._environment = environment({name: os.environ.get(name, value) for name, value in wanted.items()})
+        self._environment.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -71,6 +75,7 @@ class Tracker:
             status = "FAILED" if issubclass(kind, Exception) else "KILLED"
             self._later(lambda: self._client.set_terminated(self._running, status) if self._running else None)
         self._thread.shutdown()
+        self._environment.__exit__(None, None, None)
 
     def begin(self, parent: Record) -> None:
         def open_parent() -> None:
@@ -166,8 +171,6 @@ class Tracker:
 
     @cached_property
     def _client(self) -> "MlflowClient":
-        for name, value in (QUIET | _IMPATIENT | {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}).items():
-            os.environ.setdefault(name, value)
         from mlflow import MlflowClient
 
         database = sqlite_file(self.uri)

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from swacal_ray.config.schema import Settings
+from swacal_ray.config import Settings
 from swacal_ray.errors import InputError
 from swacal_ray.redact import redact_uri
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 OFF = "off"
 SQLITE = "sqlite:///"

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from swacal_ray.methods.selection import merit
-from swacal_ray.store.folder import Json
-from swacal_ray.sweep.search import label
+from swacal_ray.run.selection import merit
+from swacal_ray.store import Json
+from swacal_ray.sweeps.search import label
 
 
 class Result(NamedTuple):

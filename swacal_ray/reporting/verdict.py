@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 from swacal_ray.errors import some
-from swacal_ray.methods.selection import REFERENCE, merit
 from swacal_ray.reporting.trials import leaders
-from swacal_ray.store.folder import Json
-
-_WITHOUT_SNAPSHOTS = ("sgd", "mc_dropout", "deep_ensemble")
+from swacal_ray.run.selection import merit
+from swacal_ray.store import Json
 
 
 def verdict(report: Json) -> str:
@@ -26,16 +24,13 @@ def _of_classes(report: Json) -> Iterator[str]:
 
 
 def _of_confidence(report: Json) -> Iterator[str]:
-    method, methods = report["selected"].partition("+")[0], report["methods"]
-    if learned := methods.get(f"{method}+confidence"):
-        ours, softmax = learned["test"]["auroc"], methods[f"{method}+temperature"]["test"]["auroc"]
-        outcome = "beat" if learned["beats_softmax"] else "did not beat"
-        areas = (
-            f"; their test AUROCs for telling right from wrong are {ours:.3f} and {softmax:.3f}"
-            if ours and softmax
-            else ""
-        )
-        yield f"The learned confidence {outcome} the softmax on validation data{areas}."
+    methods, prefix = report["methods"], report["selected"].partition("+")[0] + "+"
+    for name, row in ((name, row) for name, row in methods.items() if name.startswith(prefix) and "softmax" in row):
+        ours, softmax = row["test"]["auroc"], methods[row["softmax"]]["test"]["auroc"]
+        outcome = f"{'beat' if row['beats_softmax'] else 'did not beat'} the softmax on validation data"
+        if ours and softmax:
+            outcome += f"; their test AUROCs for telling right from wrong are {ours:.3f} and {softmax:.3f}"
+        yield f"The learned {name.removeprefix(prefix)} {outcome}."
 
 
 def _of_sweep(report: Json) -> Iterator[str]:
@@ -55,29 +50,28 @@ def _of_run(report: Json) -> str:
     name, methods = report["selected"], report["methods"]
     test = methods[name]["test"]
     opening = f"Selected {name} ({test['accuracy']:.1%} test accuracy, ECE {test['ece']:.1%})"
-    if REFERENCE not in methods:
+    if not (reference := report["reference"]):
         return f"{opening}; this is one seed's result, and there is no SGD baseline to compare it with."
-    if "swa" not in methods:
-        gain = f"from {methods['sgd']['test']['nll']:.4f} to {test['nll']:.4f}"
-        change = "no calibration gained on validation data" if name == "sgd" else f"its test NLL goes {gain}"
+    plain, rival = reference.partition("+")[0], best_averaging(report)
+    if not rival:
+        gain = f"from {methods[plain]['test']['nll']:.4f} to {test['nll']:.4f}"
+        change = "no calibration gained on validation data" if name == plain else f"its test NLL goes {gain}"
         return f"{opening}: {change}. Without training data there is no averaging to compare."
-    if name.startswith("deep_ensemble") or name.partition("+")[0] not in _WITHOUT_SNAPSHOTS:
-        return f"{opening}: on this one seed its test NLL {_comparison(methods[name])}."
-    rival = best_averaging(report)
+    if methods[name]["blueprint"]["members"] != methods[plain]["blueprint"]["members"]:  # it is not the baseline
+        return f"{opening}: on this one seed its test NLL {_comparison(methods[name], reference)}."
     if methods[rival]["forward_passes"] > report["settings"]["eval.max_forward_passes"]:
         return f"{opening}: none of sweep.methods fits eval.max_forward_passes, so on this one seed none competed."
     return (
         f"{opening}: averaging lost on validation data, and on this one seed the test NLL of its best method, "
-        f"{rival}, {_comparison(methods[rival])}."
+        f"{rival}, {_comparison(methods[rival], reference)}."
     )
 
 
-def best_averaging(report: Json) -> str:
+def best_averaging(report: Json) -> str | None:
     """The best on validation data among the competing methods that use the snapshots."""
-    methods, budget = report["methods"], report["settings"]["eval.max_forward_passes"]
-    competing = report["sweep"]["methods"] if "sweep" in report else methods.keys() - _WITHOUT_SNAPSHOTS
-    names = [name for name in methods if name.partition("+")[0] in competing]
-    return min(names, key=lambda name: merit(methods[name]["forward_passes"], methods[name]["cv_nll"], budget))
+    rows, budget, swept = report["methods"], report["settings"]["eval.max_forward_passes"], report.get("sweep")
+    names = [n for n, row in rows.items() if row["averages"] and (not swept or n.partition("+")[0] in swept["methods"])]
+    return min(names, key=lambda name: merit(rows[name]["forward_passes"], rows[name]["cv_nll"], budget), default=None)
 
 
 def signed(value: float) -> str:
@@ -90,10 +84,10 @@ def standing(difference: Json | None) -> str:
     return "better" if high < 0 else "worse" if low > 0 else "unclear"
 
 
-def _comparison(method: Json) -> str:
+def _comparison(method: Json, reference: str) -> str:
     difference = method["nll_difference"]
     words = {"better": "beats", "worse": "is worse than", "unclear": "cannot be told apart from"}[standing(difference)]
     interval = "too few examples for an interval"
     if difference["interval"]:
         interval = "95% interval {} to {}".format(*map(signed, difference["interval"]))
-    return f"{words} that of {REFERENCE} ({signed(difference['mean'])}, {interval})"
+    return f"{words} that of {reference} ({signed(difference['mean'])}, {interval})"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax, logsumexp
 
 from swacal_ray.errors import InputError
-from swacal_ray.metrics.predictions import Floats, Predictions
+from swacal_ray.metrics import Floats, Predictions
 
 Kind = Literal["probs", "logits", "log_probs"]
 Place = Callable[[int], str]

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from swacal_ray.data.tables import column_name, find_header, plain_spelling, text_lines
 from swacal_ray.errors import InputError
-from swacal_ray.metrics.predictions import Floats, Ints
+from swacal_ray.metrics import Floats, Ints
 from swacal_ray.scoring.arrays import refuse
 from swacal_ray.store.folder import parse_parquet
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from swacal_ray.data.tables import PARQUET, plain_spelling
 from swacal_ray.errors import InputError, some
-from swacal_ray.metrics.predictions import SOFTMAX, Ints, Predictions
+from swacal_ray.metrics import SOFTMAX, Ints, Predictions
 from swacal_ray.scoring.arrays import Kind, TopLabel, checked_confidence, checked_matrix, refuse
 from swacal_ray.scoring.columns import Columns, canonical
-from swacal_ray.store.folder import read_input
+from swacal_ray.store import read_input
 
 _LABEL = ("true_label", "label", "labels")
 _KINDS: tuple[Kind, ...] = ("log_probs", "logits", "probs")

@@ -14,22 +14,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import tenacity
 
-from swacal_ray.errors import InputError, SwacalError
+from swacal_ray.errors import InputError, StorageError
 
-FORMAT = 1
-"""The version stamped on every stored file."""
+FORMAT = 2
+"""The version stamped on every stored file. Files of every earlier one are read too."""
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
 
-class StorageError(SwacalError):
-    """Storage refused a request, or stayed out of reach."""
-
-
 def check_format(found: object, where: str) -> None:
-    if str(found) != str(FORMAT):
-        raise InputError(f"{where} has format {found}, and this swacal reads format {FORMAT}. Upgrade swacal-ray.")
+    if str(found) not in map(str, range(1, FORMAT + 1)):
+        raise InputError(f"{where} has format {found}, and this swacal reads up to {FORMAT}. Upgrade swacal-ray.")
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Folder:
     """Seconds for which a request to S3 is tried again, so that a short outage costs nothing."""
 
     @classmethod
-    def at(cls, location: str | Path) -> "Folder":
+    def at(cls, location: "str | Path | Folder") -> "Folder":
         text = str(location)
         if text.startswith("s3://"):
             return cls(text.rstrip("/"))
@@ -138,6 +134,15 @@ class Folder:
         with suppress(FileNotFoundError):
             self.request(delete)
 
+    def probe(self) -> None:
+        """Raise unless a file can be written here."""
+        name = f".probe-{uuid.uuid4().hex}"
+        try:
+            self.write(name, b"")
+        except FileNotFoundError as error:  # the bucket
+            raise StorageError(f"Cannot use {self}: {error}") from error
+        self.remove(name)
+
     def read_json(self, name: str) -> Json:
         document: Json = json.loads(self.read(name))
         check_format(document.get("format"), str(self / name))
@@ -175,7 +180,8 @@ class Folder:
 
     def _write_local(self, name: str, data: bytes) -> None:
         target = self._local(name)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # a file is in the way, which opening will say
+            target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             with partial.open("wb") as file:
@@ -205,6 +211,16 @@ def read_input(file: str) -> bytes:
         return folder.impatient().read(name)
     except (StorageError, OSError) as error:
         raise InputError(f"{file} cannot be read: {error.__cause__ or error}") from None
+
+
+def check_writable(folder: Folder, setting: str) -> None:
+    try:
+        folder.impatient().probe()
+    except (StorageError, OSError) as error:
+        remedy = "Choose a folder that you can write to."
+        if not folder.is_local:
+            remedy = "Check that the bucket exists, that your AWS credentials may write to it, and AWS_ENDPOINT_URL."
+        raise InputError(f"{setting}={folder} cannot be written: {error.__cause__ or error}. {remedy}") from None
 
 
 def _is_final(error: Exception) -> bool:

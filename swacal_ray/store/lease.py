@@ -16,8 +16,8 @@ from typing import Self
 
 import psutil
 
-from swacal_ray.errors import InputError, SwacalError
-from swacal_ray.store.folder import Folder, StorageError
+from swacal_ray.errors import InputError, StorageError, SwacalError
+from swacal_ray.store.folder import Folder
 
 
 class Lease:
@@ -26,6 +26,8 @@ class Lease:
         self._say, self._beat, self._expiry = say, beat, expiry
         self._name = ""
         self._lost = False
+        self.outlived = False
+        """Set it if workers may go on writing. The lease is then not released, and ends as after a kill."""
         self._released = threading.Event()
         self._thread = threading.Thread(target=self._renew, daemon=True)
 
@@ -43,10 +45,10 @@ class Lease:
         self._thread.start()
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._released.set()
         self._thread.join()
-        if not failure:  # else workers may write until this process has ended, and the lease ends as after a kill
+        if not self.outlived:
             with suppress(StorageError):  # then it simply expires
                 self._folder.impatient().write(self._name, b'{"released": true}')
 

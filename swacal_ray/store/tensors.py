@@ -10,15 +10,13 @@ import torch
 from swacal_ray.errors import SwacalError
 from swacal_ray.store.folder import FORMAT, Folder, Json, check_format
 
-Weights = dict[str, torch.Tensor]
-
 
 def write_tensors(folder: Folder, name: str, tensors: Mapping[str, torch.Tensor], notes: Json | None = None) -> None:
     metadata = {"swacal_format": str(FORMAT), "notes": json.dumps(notes or {})}
     folder.write(name, safetensors.torch.save(dict(tensors), metadata))
 
 
-def read_tensors(folder: Folder, name: str) -> tuple[Weights, Json]:
+def read_tensors(folder: Folder, name: str) -> tuple[dict[str, torch.Tensor], Json]:
     """The tensors of a file, and the notes that were written with them."""
     data = folder.read(name)
     try:

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from swacal_ray.metrics.selective import selective_scores
-from swacal_ray.store.folder import Json
+from swacal_ray.networks.confidence import ConfidenceNetwork, confidence_loss, credit
+from swacal_ray.store import Json
 from swacal_ray.study.criteria import MODELS
 from swacal_ray.study.problems import CLASSES, Problem, Sample
-from swacal_ray.training.confidence import ConfidenceNetwork, confidence_loss, credit
 
 _WIDTH, _HEAD_WIDTH = 64, 90  # `head` gets about as many weights as the others' two networks
 _BATCH, _LEAST_STEPS = 250, 8  # for each epoch

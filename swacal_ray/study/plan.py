@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from swacal_ray.config.load import Flat
-from swacal_ray.config.schema import Settings
-from swacal_ray.config.stages import fingerprint
-from swacal_ray.store.folder import Folder, Json
-from swacal_ray.store.run import RunFolder
+from swacal_ray.config import Flat, Settings, fingerprint
+from swacal_ray.stages.run_folder import RunFolder
+from swacal_ray.store import Folder, Json
 from swacal_ray.study.problems import Problem
 
 RESULTS = "results.parquet"
@@ -19,9 +17,11 @@ RESULTS = "results.parquet"
 class StudyPlan:
     settings: Settings
 
+    data_label = "the study's own"
+
     @property
     def identity(self) -> Flat:
-        return {"data": "the study's own", "confidence.loss": self.settings.confidence.loss}
+        return {"data": self.data_label, "confidence.loss": self.settings.confidence.loss}
 
     @property
     def run(self) -> RunFolder:
@@ -51,6 +51,12 @@ class StudyPlan:
         rows = [row for problem in self.problems for row in self.fits.read_json(_file(problem))["rows"]]
         self.run.root.write_table(RESULTS, pa.Table.from_pylist(rows))
         return rows
+
+
+def fit_problem(problem: Problem, loss: str) -> list[Json]:
+    from swacal_ray.study.fits import fit_all  # the driver has no use for PyTorch
+
+    return fit_all(problem, loss)
 
 
 def _file(problem: Problem) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swacal_ray.metrics.predictions import Ints
+from swacal_ray.metrics import Ints
 
 CLASSES = 3
 NOISE = 1 / 3

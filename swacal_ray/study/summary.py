@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from swacal_ray.metrics.intervals import spread
-from swacal_ray.store.folder import Json
+from swacal_ray.metrics import spread
+from swacal_ray.store import Json
 from swacal_ray.study.criteria import CRITERIA, MODELS
 
 FIGURES = (*CRITERIA, "confidence", "noisy_confidence", "auroc")

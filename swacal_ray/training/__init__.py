@@ -1,1 +1,1 @@
-"""Training as a function of settings, seed and step. Nothing here knows about Ray."""
+"""Training as a function of settings, seed and step. Start reading at `loop.py`."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
-from swacal_ray.training.classifier import Architecture
-from swacal_ray.training.world import World
+from swacal_ray.networks.architecture import Architecture
+from swacal_ray.swa.world import World
 
 COMPILE_FROM_STEPS = 10_000
 SYNC_BATCHNORM_BELOW = 16

@@ -1,15 +1,15 @@
 """Which examples a step sees and how they are augmented: a function of seed and step, whatever the workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from swacal_ray.training.augment import Augmentation
+from swacal_ray.swa.world import World
+from swacal_ray.training.augmentations.basic import Augmentation
 from swacal_ray.training.examples import Examples, Rows
-from swacal_ray.training.world import World
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,20 @@ class Batches:
     def steps_per_epoch(self) -> int:
         return len(self.examples.labels) // self.size
 
+    def mixed(self, start: int, stop: int, classes: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """What each step trains on. If the augmentation mixes examples, the targets are logits, and every worker reads
+        the whole batch, so that a step does not depend on their number."""
+        if type(self.augmentation).mix is Augmentation.mix:
+            yield from self.between(start, stop)
+            return
+        share, whole = self.world.share(self.size), replace(self, world=World(device=self.world.device))
+        for step, (pixels, labels) in enumerate(whole.between(start, stop), start):
+            generator = np.random.default_rng([self.seed, step, 2])
+            self.world.seed(int(generator.integers(2**63)))
+            targets = torch.zeros(self.size, classes, device=labels.device).scatter_(1, labels[:, None], 1)
+            pixels, targets = self.augmentation.mix(pixels, targets, step, generator)
+            yield pixels[share], targets[share].log()
+
     def between(self, start: int, stop: int) -> Iterator[tuple[Tensor, Tensor]]:
         """This worker's share of the pixels and labels of each step."""
         if start == stop:
@@ -36,9 +50,8 @@ class Batches:
             yield from self._read(epoch, places[max(start - first, 0) : stop - first].ravel(), places.shape[1])
 
     def sample(self, most: int) -> Iterator[Tensor]:
-        """This worker's part of up to `most` training examples, in whole batches that are mixed as training's are."""
-        count = min(most, len(self.examples.labels))
-        places = self.world.take_turns(count - (count % self.size == 1), self.size)  # never a batch of one
+        """This worker's part of up to `most` training examples, in whole batches, shuffled as training's are."""
+        places = self.world.take_turns(min(most, len(self.examples.labels)), self.size)
         return (pixels for pixels, _ in self._read(0, places, self.size))
 
     def _read(self, epoch: int, places: Rows, size: int) -> Iterator[tuple[Tensor, Tensor]]:

@@ -1,52 +1,59 @@
 """The training loop. The trunk, the SGD baseline and every cyclic tail are all this one function."""
 
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
 import torch.nn.functional as F
+from torch import Tensor
 
 from swacal_ray.errors import DivergedError
+from swacal_ray.swa import Scheduler
+from swacal_ray.swa.batchnorm import evaluating, refresh_batchnorm
 from swacal_ray.training.batches import Batches
-from swacal_ray.training.batchnorm import refresh_batchnorm
-from swacal_ray.training.examples import Examples
-from swacal_ray.training.inference import evaluating, outputs
-from swacal_ray.training.pace import Pace
-from swacal_ray.training.schedule import Schedule
+from swacal_ray.training.examples import Examples, Streamed
+from swacal_ray.training.inference import outputs
 from swacal_ray.training.state import TrainState
+from swacal_ray.training.throughput import Throughput
+
+if TYPE_CHECKING:  # so that a benchmark of the loop needs only PyTorch
+    from swacal_ray.swa import Snapshots
 
 SNAPSHOT_EXAMPLES = 1024
 SETTLE_EVERY = 20
 """Steps between looks at the loss. Looking waits for the device, so it is not done on every step."""
 
 
-class Recorder:
-    """What the loop tells the outside. By itself it keeps nothing."""
+def train(
+    state: TrainState,
+    steps: Iterable[tuple[Tensor, Tensor]],
+    scheduler: Scheduler,
+    snapshots: "Snapshots | None",
+    batches: Batches,
+    val: Examples,
+    settled: Callable[[bool], None] = lambda ends_epoch: None,
+) -> Throughput:
+    """Take the `steps`, with a snapshot at each minimum of the rate. `batches` and `val` serve the passes between them.
 
-    def snapshot(self, state: TrainState) -> None:
-        """Keep the weights: the rate is at a minimum."""
-
-    def settled(self, state: TrainState, ends_epoch: bool) -> None:
-        """The state is sound and complete, so this is a moment to show progress or to checkpoint."""
-
-    def drain(self) -> None:
-        """Wait until all that was to be kept is stored."""
-
-
-def train(state: TrainState, batches: Batches, schedule: Schedule, val: Examples, recorder: Recorder) -> Pace:
-    """Advance `state` to the end of `schedule`, with a snapshot at each minimum of the rate."""
-    minima, pace = frozenset(schedule.snapshot_steps), Pace()
+    `settled` is called whenever the state is sound and complete: a moment to show progress or to checkpoint.
+    """
+    throughput = Throughput(streamed=isinstance(batches.examples, Streamed))
     state.classifier.train()
-    for pixels, targets in pace.timing(batches.between(state.step, schedule.stop)):
-        state.update(pixels, targets, lr=schedule.lr(state.step))
+    for pixels, targets in throughput.timing(steps):
+        state.update(pixels, targets)
+        scheduler.step()
 
-        ends_cycle, ends_epoch = state.step in minima, state.step % batches.steps_per_epoch == 0
-        if ends_cycle or ends_epoch or state.step % SETTLE_EVERY == 0:
+        ends_epoch = state.step % batches.steps_per_epoch == 0
+        if scheduler.ends_cycle or ends_epoch or state.step % SETTLE_EVERY == 0:
             if not state.settle():
-                raise _diverged(state, batches, schedule)
-            if ends_cycle:
+                raise _diverged(state, batches, scheduler)
+            if scheduler.ends_cycle:
                 _refresh_statistics(state, batches)
-                recorder.snapshot(state)
+            if snapshots:
+                snapshots.step(state.classifier)
             if ends_epoch:
-                _close_epoch(state, batches, val, schedule)
-            recorder.settled(state, ends_epoch)
-    return pace
+                _close_epoch(state, batches, val, scheduler)
+            settled(ends_epoch)
+    return throughput
 
 
 def _refresh_statistics(state: TrainState, batches: Batches) -> None:
@@ -56,12 +63,12 @@ def _refresh_statistics(state: TrainState, batches: Batches) -> None:
         refresh_batchnorm(state.classifier, (pixels for pixels, _ in batches.between(0, steps)), state.world)
 
 
-def _close_epoch(state: TrainState, batches: Batches, val: Examples, schedule: Schedule) -> None:
+def _close_epoch(state: TrainState, batches: Batches, val: Examples, scheduler: Scheduler) -> None:
     state.share_buffers()
     with evaluating(state.classifier), state.quick_precision():
-        logits = outputs(lambda pixels: state.classifier(pixels).double(), val, batches.size, state.world)
+        logits = outputs(state.classifier.outputs, val, batches.size, state.world)["logits"].double()
     if not logits.isfinite().all():
-        raise _diverged(state, batches, schedule)
+        raise _diverged(state, batches, scheduler)
     loss, right, seen = state.tally.tolist()
     state.tally.zero_()
     state.history.append(
@@ -76,9 +83,9 @@ def _close_epoch(state: TrainState, batches: Batches, val: Examples, schedule: S
     )
 
 
-def _diverged(state: TrainState, batches: Batches, schedule: Schedule) -> DivergedError:
+def _diverged(state: TrainState, batches: Batches, scheduler: Scheduler) -> DivergedError:
     epoch = (state.step - 1) // batches.steps_per_epoch + 1
     return DivergedError(
         f"Training diverged: the loss was NaN or infinite by step {state.step:,} (epoch {epoch}, "
-        f"rate {schedule.lr(state.step - 1):.3g})."
+        f"rate {scheduler.schedule.lr(state.step - 1):.3g})."
     )

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from swacal_ray.training.classifier import Classifier
-from swacal_ray.training.confidence import confidence_loss, credit
+from swacal_ray.networks.classifier import Classifier
+from swacal_ray.networks.confidence import confidence_loss, credit
 
 
 class Objective(nn.Module):
@@ -16,10 +16,11 @@ class Objective(nn.Module):
     def forward(self, pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The summed loss, and a tally of the classifier's part of it, its right answers and the examples.
 
-        `targets` are labels (n,), or a teacher's logits (n, classes). Teacher and student are then both
-        divided by `softness`, which brings out the classes that the teacher thinks unlikely (Hinton et al. 2015).
+        `targets` are labels (n,), or logits (n, classes) from mixed labels or a teacher. Both sides are then
+        divided by `softness`, which brings out the classes that a teacher thinks unlikely (Hinton et al. 2015).
         """
-        logits, log_odds = self.classifier.judged(pixels)
+        outputs = self.classifier.outputs(pixels)
+        logits, log_odds = outputs["logits"], outputs.get("log_odds")
         if targets.ndim == 1:
             loss = F.cross_entropy(logits, targets, reduction="sum")
         else:

@@ -8,10 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from swacal_ray.networks.classifier import Classifier
+from swacal_ray.swa.weights import Weights, cpu_copy
+from swacal_ray.swa.world import World
 from swacal_ray.training.acceleration import autocast_type, needs_sync_batchnorm
-from swacal_ray.training.classifier import Classifier, cpu_copy
 from swacal_ray.training.objective import Objective
-from swacal_ray.training.world import World
+from swacal_ray.training.optimizers import Optimizer, Sgd
+from swacal_ray.training.optimizers.storing import load_state, saved_state
+
+Captured = tuple[Weights, dict[str, Any]]
+"""A copy of a state: its tensors, and the rest as plain values."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Optimization:
     confidence_loss: str = "log"
     softness: float = 1
     compile: bool = False
+    optimizer: type[Optimizer] = Sgd
 
 
 class TrainState:
@@ -49,26 +56,25 @@ class TrainState:
             )
         names = {tensor: name for name, tensor in self.classifier.tensors().items()}  # tied weights count once
         self._parameters = {name: tensor for tensor, name in names.items() if tensor.requires_grad}
-        self._optimizer = torch.optim.SGD(
-            self._parameters.values(), lr=0, momentum=options.momentum, weight_decay=options.weight_decay, fused=True
-        )
-        for parameter in self._parameters.values():  # so that the state has the same shape at every step
-            self._optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        part = options.optimizer()
+        groups = [{"lr": 1.0} | group for group in part.groups(self._parameters)]
+        groups = [group | {"initial_lr": group["lr"]} for group in groups]  # which the scheduler multiplies
+        self.optimizer = part.build(groups, options.momentum, options.weight_decay)
         self._dtype = autocast_type(options.precision, world)
         self._scaler = torch.amp.GradScaler(world.device.type, enabled=self._dtype == torch.float16)
 
-    def update(self, pixels: Tensor, targets: Tensor, lr: float) -> None:
+    def update(self, pixels: Tensor, targets: Tensor) -> None:
         """One optimizer step on this worker's share of the batch. Nothing in it waits for the device."""
-        self._seed_dropout()
-        self._optimizer.param_groups[0]["lr"] = lr
+        seeds = np.random.SeedSequence(self.options.seed, spawn_key=(self.step, self.world.rank))
+        self.world.seed(int(seeds.generate_state(1)[0]))  # for dropout
         with torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None):
             loss, tally = self._objective(pixels, targets)
         self._unsettled += tally
         # DDP averages over workers, so this gives the mean over the global batch even where the shares differ.
         self._scaler.scale(loss * (self.world.size / self.options.batch_size)).backward()
-        self._scaler.step(self._optimizer)
+        self._scaler.step(self.optimizer)
         self._scaler.update()
-        self._optimizer.zero_grad()
+        self.optimizer.zero_grad()
 
         self.step += 1
         self.updates += 1
@@ -87,32 +93,24 @@ class TrainState:
         """Give every worker the first one's BatchNorm statistics, which are the ones that get stored."""
         self.world.copy_first(self.classifier.network.buffers())
 
-    def begin_stage(self) -> None:
-        self.updates, self.history = 0, []
-
-    def capture(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """A copy of a settled state: its tensors, and the rest as plain values."""
+    def capture(self) -> Captured:
+        """Call it on a settled state."""
         tensors = {f"weights.{key}": value for key, value in self.classifier.tensors().items()}
         notes: dict[str, Any] = {"step": self.step, "updates": self.updates, "history": list(self.history)}
         notes["scaler"] = self._scaler.state_dict()
-        return cpu_copy(tensors | self._momenta() | {"tally": self.tally}), notes
+        return cpu_copy(tensors | {"tally": self.tally}) | {"optimizer": saved_state(self.optimizer)}, notes
 
-    def restore(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+    def restore(self, tensors: Weights, notes: dict[str, Any]) -> None:
         self.classifier.load({k.removeprefix("weights."): v for k, v in tensors.items() if k.startswith("weights.")})
-        for key, tensor in (self._momenta() | {"tally": self.tally}).items():
-            tensor.copy_(tensors[key])
+        if "optimizer" in tensors:
+            load_state(self.optimizer, tensors["optimizer"])
+        else:  # format 1 stored only SGD's momenta
+            for name, parameter in self._parameters.items():
+                self.optimizer.state[parameter]["momentum_buffer"].copy_(tensors[f"momentum.{name}"])
+        self.tally.copy_(tensors["tally"])
         self.step, self.updates, self.history = notes["step"], notes["updates"], list(notes["history"])
         if notes["scaler"]:
             self._scaler.load_state_dict(notes["scaler"])
-
-    def _momenta(self) -> dict[str, Tensor]:
-        return {f"momentum.{name}": self._optimizer.state[p]["momentum_buffer"] for name, p in self._parameters.items()}
-
-    def _seed_dropout(self) -> None:
-        device = self.world.device
-        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        seeds = np.random.SeedSequence(self.options.seed, spawn_key=(self.step, self.world.rank))
-        generator.manual_seed(int(seeds.generate_state(1)[0]))
 
 
 def _synchronised(classifier: Classifier, options: Optimization, world: World) -> Classifier:

@@ -7,7 +7,7 @@ import pytest
 
 from services import SECRET, Gate, Minio, MlflowServer, RayCluster, Relay, program
 from support import PROJECT, TESTS, TINY, Commands, wait_for
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Site:
 
     def words(self, run, *more):
         places = "data.path=s3://bucket/images", "storage=s3://bucket/runs", f"tracking.uri={self.mlflow.url}"
-        return ["images", *TINY, "model.name=networks:gated", *places, f"name={run.url.rpartition('/')[2]}", *more]
+        return ["images", *TINY, "model.name=own_networks:gated", *places, f"name={run.url.rpartition('/')[2]}", *more]
 
     def start(self, run, *more, **environment):
         """A driver outside the job server, so that the test has its process."""

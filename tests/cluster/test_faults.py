@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from support import assert_same_predictions, wait_for
-from swacal_ray.store.stage import step_file
+from swacal_ray.store.steps import step_file
 from swacal_ray.store.tensors import read_tensors
 
 pytestmark = pytest.mark.cluster

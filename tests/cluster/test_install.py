@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from support import PROJECT, TESTS
-from swacal_ray.training.models import describe
-from swacal_ray.training.pretrained import initial_weights
+from swacal_ray.networks.building import describe
+from swacal_ray.networks.pretrained import initial_weights
 
 pytestmark = pytest.mark.cluster
 

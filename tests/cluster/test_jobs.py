@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+import own_parts
 from services import SECRET, Relay
-from support import free_port, predictions, wait_for
-from swacal_ray.store.folder import Folder
+from support import PROJECT, free_port, predictions, wait_for
+from swacal_ray.store import Folder
 
 pytestmark = pytest.mark.cluster
 
@@ -76,3 +77,25 @@ def test_a_run_outlives_a_wait_for_nodes_mlflow_and_a_change_of_workers_and_leak
     assert (parent.info.status, len(children)) == ("FINISHED", 10)
     written = [output.encode(), *run.fs.cat(run.fs.find(run.url)).values(), site.mlflow.database.read_bytes()]
     assert not any(secret.encode() in data for data in written for secret in ("hunter2", SECRET))
+
+
+def test_a_users_own_parts_reach_the_workers_of_a_submitted_job(site, run, tmp_path):
+    (job := tmp_path / "job").mkdir()
+    own_parts.write_module(job)
+    own_parts.write_scans(tmp_path)
+    words = "storage=s3://bucket/runs", f"name={run.url.rpartition('/')[2]}", f"data.path={tmp_path}/scans.npz"
+    options = "--address", site.ray.url, "--working-dir", job
+    site.finish(
+        site.commands.start("ray", "job", "submit", *options, "--", *own_parts.TRAIN, *words, "tracking.uri=off")
+    )
+    report = run.read_json("report.json")
+    assert (report["selected"], report["stages"]["longer"]["workers"]) == ("median+typical", 2)
+    site.assert_clean()
+
+
+def test_the_ray_train_example_stores_its_snapshots_in_s3(site, run):
+    options = "--address", site.ray.url, "--working-dir", PROJECT / "examples"
+    output = site.finish(site.commands.start("ray", "job", "submit", *options, "--", "python", "ray_train.py", run))
+    assert float(re.search(r"Accuracy of the average: (\S+)", output)[1]) > 0.9
+    assert len(run.names()) == 4
+    site.assert_clean()

@@ -9,7 +9,7 @@ import pytest
 
 from services import answers
 from support import CLASSES, free_port, predictions, wait_for
-from swacal_ray.store.folder import read_input
+from swacal_ray.store import read_input
 
 pytestmark = pytest.mark.cluster
 

@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from support import TINY_CLIPS, assert_same_predictions, make_clips, wait_for
-from swacal_ray.store.folder import Folder
+from swacal_ray.store import Folder
 
 pytestmark = pytest.mark.cluster
 
@@ -12,7 +12,7 @@ def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, r
     run.fs.put(str(make_clips(tmp_path / "clips")), "bucket/clips", recursive=True)
     words = (
         *TINY_CLIPS,
-        "model.name=networks:gated_3d",
+        "model.name=own_networks:gated_3d",
         "data.path=s3://bucket/clips",
         "train.epochs=4",
         "swa.cycle_epochs=0.5",

@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support import TINY, wait_for
-from swacal_ray.metrics.predictions import Predictions
-from swacal_ray.store.folder import Folder
+from swacal_ray.metrics import Predictions
+from swacal_ray.store import Folder
 
 pytestmark = pytest.mark.cluster
 LENGTHS = "sweep.cycle_epochs=0.5,1"
@@ -36,7 +36,7 @@ def swept(servers):
 
     wait_for(
         lambda: any(
-            name.startswith("sgd-") and (run / "branches").has(f"{name}/evaluation.json")
+            name.startswith("sgd-") and (run / "branches").has(f"{name}/calibration-sgd.json")
             for name in (run / "branches").names()
         )
     )

@@ -6,17 +6,17 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from swacal_ray.data.corruptions import AMOUNTS
-from swacal_ray.methods.selection import REFERENCE
 from swacal_ray.reporting.plots.style import BLUE, GREY, INK, ORANGE, legend_beside, look_of, tidy
 from swacal_ray.reporting.trials import leaders, results
 from swacal_ray.reporting.verdict import standing
 from swacal_ray.reporting.views import best_of_each
-from swacal_ray.store.folder import Json
+from swacal_ray.store import Json
 
 
 def differences(report: Json) -> Figure:
     """Each method's paired difference in test NLL from the reference, with its interval."""
-    rows = {name: method["nll_difference"] for name, method in report["methods"].items() if name != REFERENCE}
+    reference = report["reference"]
+    rows = {name: method["nll_difference"] for name, method in report["methods"].items() if name != reference}
     figure = Figure(figsize=(9.6, 0.8 + 0.28 * len(rows)), layout="constrained")
     axes = tidy(figure.subplots())
     axes.axvline(0, color=INK, linewidth=1)
@@ -26,7 +26,7 @@ def differences(report: Json) -> Figure:
         if difference["interval"]:
             axes.plot(difference["interval"], (row, row), color=colour, linewidth=2)
     axes.set_yticks(range(len(rows)), list(rows))
-    axes.set(xlabel=f"Test NLL minus that of {REFERENCE} (lower is better)", ylim=(len(rows) - 0.5, -0.5))
+    axes.set(xlabel=f"Test NLL minus that of {reference} (lower is better)", ylim=(len(rows) - 0.5, -0.5))
     return figure
 
 
@@ -34,10 +34,12 @@ def costs(report: Json) -> Figure:
     """Test NLL against what each method costs to train, and to use."""
     figure = Figure(figsize=(9.6, 3.4), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
-    for name in [name for name in best_of_each(report) if name != "sgd" or name == report["selected"]]:
+    for name in [
+        name for name in best_of_each(report) if name != next(iter(report["methods"])) or name == report["selected"]
+    ]:
         method = report["methods"][name]
         for axes, cost in zip(panels, ("train_steps", "forward_passes"), strict=True):
-            look: Json = look_of(name) | {"linestyle": "none", "markersize": 7}
+            look: Json = look_of(name, report) | {"linestyle": "none", "markersize": 7}
             axes.plot(method[cost], method["test"]["nll"], label=name, **look)
     for axes, label in zip(panels, ("Optimizer steps", "Forward passes for each prediction"), strict=True):
         tidy(axes).set(xlabel=label)
@@ -52,9 +54,9 @@ def risk_coverage(report: Json) -> Figure:
     figure = Figure(figsize=(9.6, 3.4), layout="constrained")
     axes, methods, shown = tidy(figure.subplots()), report["methods"], best_of_each(report)
     for name, method in methods.items():
-        if name in shown or name.endswith("+confidence"):
+        if name in shown or "softmax" in method:
             curve = method["test"]["risk_coverage"]
-            look: Json = look_of(name) | {"marker": ""}
+            look: Json = look_of(name, report) | {"marker": ""}
             axes.plot(curve["coverage"], curve["risk"], label=name, **look)
     axes.set(
         xlabel="Share answered, the most confident first", ylabel="Errors among those", xlim=(0, 1), ylim=(0, None)
@@ -74,7 +76,9 @@ def corruptions(report: Json) -> Figure:
                 points = [
                     v for v in report["methods"][name]["corrupted"]["variants"] if v["corruption"] in ("none", kind)
                 ]
-                axes.plot([v["strength"] for v in points], [v[measure] for v in points], label=name, **look_of(name))
+                axes.plot(
+                    [v["strength"] for v in points], [v[measure] for v in points], label=name, **look_of(name, report)
+                )
             tidy(axes).set(**({"title": kind.capitalize()} if measure == "accuracy" else {"xlabel": "Strength"}))
         row[0].set(ylabel=label, xticks=range(4))
         row[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

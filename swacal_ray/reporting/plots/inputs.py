@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from swacal_ray.pipeline.plan import Plan
-from swacal_ray.training.augment import Augmentation
+from swacal_ray.stages.plan import Plan
+from swacal_ray.training.augmentations import augmentation_of
 
 _COLUMNS, _CELL, _GAP = 8, 128, 6
 
@@ -22,7 +22,7 @@ def input_sheet(plan: Plan) -> bytes:
     for label in np.unique(val.labels):
         place_in_class[val.labels == label] = np.arange((val.labels == label).sum())
     rows = np.lexsort((val.labels, place_in_class))[: settings.eval.shown_inputs]
-    plain, augmentation = plan.dataset.pack.read(val.spans[rows]), Augmentation.of(settings.augment, settings.data.size)
+    plain, augmentation = plan.dataset.pack.read(val.spans[rows]), augmentation_of(settings)
     draws = torch.from_numpy(augmentation.draw(np.random.default_rng(0), len(rows)))
     both = [plain, augmentation.apply(torch.from_numpy(plain), draws).numpy()]
     if frames := settings.data.frames:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from swacal_ray.reporting.plots.style import BLUE, GREY, INK, ORANGE, tidy
-from swacal_ray.store.folder import Json
+from swacal_ray.store import Json
 
 
 def reliability(panels: Mapping[str, Json]) -> Figure:

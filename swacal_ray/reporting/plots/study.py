@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from swacal_ray.reporting.plots.style import INK, PALETTE, tidy
-from swacal_ray.store.folder import Json
+from swacal_ray.store import Json
 from swacal_ray.study.criteria import CRITERIA, MODELS
 
 

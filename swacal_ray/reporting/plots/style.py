@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY, INK = "#2a6fb0", "#d9772b", "#8a929b", "#1d232a"
 PALETTE = (GREY, BLUE, ORANGE, "#3c9a5f", "#9059b0", "#c43c4e", "#1fa3a8", INK)
-_METHODS = ("sgd", "swa", "ensemble_probs", "ensemble_logits", "swag", "distilled", "mc_dropout", "deep_ensemble")
 
 
 def encode(figure: Figure, kind: str) -> bytes:
@@ -27,17 +26,12 @@ def tidy(axes: Axes) -> Axes:
     return axes
 
 
-def look_of(name: str) -> dict[str, Any]:
-    """A method has one colour and marker in every figure, and its calibration a line style."""
-    method, _, calibration = name.partition("+")
-    number, style = _METHODS.index(method), {"": ":", "confidence": "--"}.get(calibration, "-")
-    return {
-        "color": PALETTE[number],
-        "marker": "osv^DPX*"[number],
-        "markersize": 4,
-        "linestyle": style,
-        "linewidth": 1.3,
-    }
+def look_of(name: str, report: dict[str, Any]) -> dict[str, Any]:
+    """A method has one colour and marker in every figure. Its line is dotted if plain, and dashed with a scorer."""
+    number = [other for other in report["methods"] if "+" not in other].index(name.partition("+")[0])
+    style = "--" if "softmax" in report["methods"][name] else "-" if "+" in name else ":"
+    look = {"color": PALETTE[number % len(PALETTE)], "marker": "osv^DPX*<>h"[number % 11], "markersize": 4}
+    return look | {"linestyle": style, "linewidth": 1.3}
 
 
 def legend_beside(figure: Figure) -> Figure:

@@ -1,20 +1,21 @@
 """The course of training."""
 
+from itertools import cycle
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from swacal_ray.reporting.plots.style import BLUE, INK, ORANGE, tidy
-from swacal_ray.store.folder import Json
+from swacal_ray.reporting.plots.style import BLUE, INK, ORANGE, PALETTE, tidy
+from swacal_ray.store import Json
 
-_STAGES = {"trunk": ("trunk", INK), "sgd": ("SGD branch", ORANGE), "cycles": ("averaging branch", BLUE)}
+_COLOURS = INK, ORANGE, BLUE, *PALETTE[3:-1]
 
 
 def schedule(report: Json) -> Figure:
     figure = Figure(figsize=(9.6, 2.9), layout="constrained")
     axes, per_epoch = tidy(figure.subplots()), report["steps_per_epoch"]
-    for kind, stage in _shown(report).items():
-        label, colour = _STAGES[kind]
+    for stage, label, colour in _shown(report):
         steps, rates = np.transpose(stage["rates"])
         axes.plot((steps + 1) / per_epoch, rates, color=colour, label=label)
         if stage["snapshots"]:
@@ -28,11 +29,10 @@ def schedule(report: Json) -> Figure:
 
 def curves(report: Json) -> Figure:
     figure = Figure(figsize=(9.6, 3.3), layout="constrained")
-    stages, trunk = _shown(report), report["stages"]["trunk"]["history"]
+    trunk = report["stages"]["trunk"]["history"]
     for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
-        for kind, stage in stages.items():
-            label, colour = _STAGES[kind]
-            history = stage["history"] if kind == "trunk" else trunk[-1:] + stage["history"]
+        for stage, label, colour in _shown(report):
+            history = trunk if stage["history"] is trunk else trunk[-1:] + stage["history"]
             epochs = [record["epoch"] for record in history]
             axes.plot(epochs, [record[f"val_{measure}"] for record in history], ".-", color=colour, label=label)
             axes.plot(epochs, [record[f"train_{measure}"] for record in history], ":", color=colour)
@@ -43,6 +43,7 @@ def curves(report: Json) -> Figure:
     return figure
 
 
-def _shown(report: Json) -> Json:
+def _shown(report: Json) -> list[tuple[Json, str, str]]:
     """A checkpoint's trunk and baseline take no step, and a student's steps are on no common clock."""
-    return {kind: stage for kind, stage in report["stages"].items() if kind in _STAGES and stage["rates"]}
+    coloured = zip(report["stages"].values(), cycle(_COLOURS))
+    return [(stage, stage["title"], colour) for stage, colour in coloured if stage["follows_trunk"] and stage["rates"]]

@@ -1,0 +1,130 @@
+"""Calibrators and scorers with their state: fitting them, judging them on validation data, and applying them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, log_softmax, logit
+from torch import Tensor
+
+from swacal_ray.calibration.base import Calibrator, Fittable, Labelled, Outputs, Scorer
+from swacal_ray.calibration.bias import BIAS_SPREAD
+from swacal_ray.config import Settings
+from swacal_ray.errors import InputError
+from swacal_ray.metrics import Floats, Predictions
+from swacal_ray.metrics.intervals import mean_interval
+from swacal_ray.metrics.predictions import list_column, matrix
+from swacal_ray.metrics.ranking import Ranking
+
+FOLDS = 5
+_LEAST_ERRORS = 20
+_MOST_LOG_ODDS = 30.0  # keeps a confidence so far from 0 and 1 that its log-odds can be recovered from float64
+
+
+@dataclass(frozen=True)
+class Fitted:
+    part: Fittable
+    state: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, part: Fittable, state: Mapping[str, Any], dtype: torch.dtype = torch.float64) -> "Fitted":
+        tensors = {
+            key: v.detach() if isinstance(v, Tensor) else torch.tensor(np.asarray(v)) for key, v in state.items()
+        }
+        if broken := [key for key, tensor in tensors.items() if not tensor.isfinite().all()]:
+            raise InputError(f"{part.reference()} has fitted a {broken[0]} that is not finite.")
+        return cls(
+            part, {key: value.to(dtype) if value.is_floating_point() else value for key, value in tensors.items()}
+        )
+
+    def __call__(self, outputs: Outputs) -> Tensor:
+        """A calibrator's logits, or a scorer's log-odds that each answer is right."""
+        state = {key: value.to(outputs.logits.device) for key, value in self.state.items()}
+        platt = [state.pop(key) for key in ("platt_slope", "platt_offset") if key in state]
+        result = self.part.apply(state, outputs).to(outputs.logits.dtype)
+        return platt[0] * result.clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS) + platt[1] if platt else result
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """A method's outputs for one split, as they are stored."""
+
+    outputs: Outputs
+    plain: Predictions
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Evaluated":
+        stored = Predictions.from_table(table)
+        features = torch.tensor(matrix(table["features"])).double() if "features" in table.column_names else None
+        log_odds = None if stored.learned is None else torch.tensor(logit(stored.learned))
+        return cls(Outputs(torch.tensor(stored.log_probs), features, log_odds), replace(stored, learned=None))
+
+    def to_table(self) -> pa.Table:
+        features, log_odds = self.outputs.features, self.outputs.log_odds
+        learned = None if log_odds is None else log_odds.clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid().numpy()
+        table = replace(self.plain, learned=learned).to_table()
+        return table if features is None else table.append_column("features", list_column(features.float().numpy()))
+
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(self.outputs, torch.tensor(self.plain.labels))
+
+    def predictions(self, calibrator: Fitted | None = None, scorer: Fitted | None = None) -> Predictions:
+        log_probs = _log_probs(calibrator, self.outputs) if calibrator else self.plain.log_probs
+        return replace(self.plain, log_probs=log_probs, learned=expit(scorer(self.outputs).numpy()) if scorer else None)
+
+
+def fit_calibrator(part: Calibrator, val: Evaluated) -> tuple[Fitted, float]:
+    """Also its NLL where each example gets a calibration that was fitted without it or its unit.
+
+    On the examples that it was fitted to, a calibration could never lose against none.
+    """
+    outputs, labels = val.labelled
+    units = np.unique(val.plain.units, return_inverse=True)[1]
+    folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
+    held_out = np.empty_like(val.plain.log_probs)
+    for inside in (folds == fold for fold in np.unique(folds)):
+        without = Fitted.of(part, part.fit(outputs.map(itemgetter(~inside)), labels[~inside]))
+        held_out[inside] = _log_probs(without, outputs.map(itemgetter(inside)))
+    return Fitted.of(part, part.fit(outputs, labels)), float(replace(val.plain, log_probs=held_out).nll.mean())
+
+
+def fit_scorer(part: Scorer, seen: Evaluated, val: Evaluated, settings: Settings) -> Fitted:
+    """With Platt scaling, which does for a score what a temperature does for a softmax.
+
+    A network that trained where its classifier is always right says 1 everywhere. This brings it down to the accuracy.
+    """
+    fitted = Fitted.of(part, part.fit(seen.labelled, val.labelled, settings))
+    scores, signs = fitted(val.outputs).numpy(), np.where(val.plain.correct, 1, -1)
+    if scores.shape != signs.shape or np.isnan(scores).any():
+        raise InputError(f"{part.reference()} must give one number for each example, and no NaN.")
+    scores = scores.clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+
+    def cost(values: Floats) -> float:
+        margins = signs * (math.exp(values[0]) * scores + values[1])
+        return (values[0] ** 2 + (values[1] / BIAS_SPREAD) ** 2) / 2 - log_expit(margins).sum()
+
+    best = minimize(cost, np.zeros(2), method="L-BFGS-B", bounds=[(-7, 7), (None, None)]).x
+    return Fitted.of(part, fitted.state | {"platt_slope": math.exp(best[0]), "platt_offset": best[1]})
+
+
+def beats_softmax(learned: Predictions, softmax: Predictions) -> bool:
+    """Beyond noise. Where there are hardly any errors, saying 1 everywhere would win, so a verdict needs some."""
+    if len(np.unique(learned.units[~learned.correct])) < _LEAST_ERRORS:
+        return False
+    ours, theirs = (Ranking.of(one.confidence, one.correct).auroc or 0 for one in (learned, softmax))
+    interval = mean_interval(learned.confidence_loss - softmax.confidence_loss, learned.units)
+    return ours >= theirs and interval is not None and interval[1] < 0
+
+
+def _log_probs(calibrator: Fitted, outputs: Outputs) -> Floats:
+    logits = calibrator(outputs)
+    if logits.shape != outputs.logits.shape or not logits.isfinite().all():
+        raise InputError(f"{calibrator.part.reference()} must give a finite logit for each example and class.")
+    return log_softmax(logits.numpy(), axis=1)

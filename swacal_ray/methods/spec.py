@@ -1,0 +1,80 @@
+"""`ModelSpec` says all that a model is. Evaluation, `predict`, export and serving build from it with `build_model`."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from swacal_ray.data.framing import Framing
+from swacal_ray.networks.architecture import Architecture
+from swacal_ray.stages.stage import Stage
+from swacal_ray.store import Json
+
+CARD = "model.json"
+SHARED = {"architecture", "framing", "classes", "decisions"}
+"""The fields that a run's report does not repeat for each method."""
+
+
+class Stored(BaseModel):
+    """A fitted calibrator or scorer."""
+
+    part: str
+    numbers: dict[str, Any] = {}
+    file: str | None = None
+    """With the rest of its state."""
+
+
+class ModelSpec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    method: str
+    """With any suffix, as in `swa+temperature`."""
+    classes: list[str]
+    framing: Framing
+    architecture: Architecture
+    members: list[str]
+    """Files of weights. Paths start at `model/`, or at the run folder."""
+    combine: Literal["probs", "logits"] = "probs"
+    dropout_samples: int = 0
+    calibrator: Stored | None = None
+    scorers: dict[str, Stored] = {}
+    """By their columns in `predict`'s table."""
+    confidence: str | None = None
+    """The scorer that gives the confidence, if the softmax does not."""
+    decisions: dict[str, Json] = {}
+
+    def but(self, **changes: Any) -> "ModelSpec":
+        return self.model_copy(update=changes)
+
+    @property
+    def forward_passes(self) -> int:
+        return len(self.members) * max(self.dropout_samples, 1)
+
+    @property
+    def fitted(self) -> list[Stored]:
+        return [stored for stored in (self.calibrator, *self.scorers.values()) if stored]
+
+
+class Candidate(BaseModel):
+    """A model that could be shipped, and how it did on the validation split."""
+
+    spec: ModelSpec
+    branch: str
+    cv_nll: float
+    facts: Json = {}
+    """For its row in the report."""
+
+    @property
+    def name(self) -> str:
+        return self.spec.method
+
+    @property
+    def method(self) -> str:
+        return self.name.partition("+")[0]
+
+    @property
+    def suffix(self) -> str:
+        return self.name.partition("+")[2]
+
+
+def candidates_of(*calibrations: Stage) -> list[Candidate]:
+    return [Candidate(**values) for stage in calibrations for values in (stage.record() or {})["candidates"]]

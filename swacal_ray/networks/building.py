@@ -1,0 +1,124 @@
+"""From `model.name` to a network: `small_cnn`, a timm or torchvision name, or a user's `module:function`.
+
+timm and torchvision take seconds to import, so each is imported only when its turn comes.
+"""
+
+import difflib
+import inspect
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from swacal_ray.errors import InputError
+from swacal_ray.networks.architecture import Architecture
+from swacal_ray.networks.classifier import Classifier, DropoutLinear, blank
+from swacal_ray.networks.small_cnn import small_cnn, small_cnn3d
+from swacal_ray.parts import imported
+
+_OURS = {"small_cnn": small_cnn, "small_cnn3d": small_cnn3d}
+DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+
+
+def describe(name: str, classes: int, size: int, dropout: float, frames: int | None = None) -> Architecture:
+    """The architecture that `name` stands for. A bare name is looked up in timm, then in torchvision."""
+    architecture = Architecture(name, classes, size, dropout, frames)
+    if name in _OURS or ":" in name:
+        return architecture
+    import timm
+    import torchvision
+
+    library, _, model = name.rpartition("/")
+    in_torchvision = torchvision.models.list_models(torchvision.models)
+    for_clips = torchvision.models.list_models(torchvision.models.video)
+    if library in ("", "torchvision") and model in for_clips:
+        inputs = torchvision.models.get_model_weights(model).DEFAULT.transforms()
+        return replace(architecture, name=f"torchvision/{model}", mean=tuple(inputs.mean), std=tuple(inputs.std))
+    if library in ("", "timm") and timm.is_model(model):
+        try:
+            config = timm.get_pretrained_cfg(model)
+        except RuntimeError as error:
+            raise InputError(f"model.name={name}: {error}") from None
+        normalisation = {"mean": tuple(config.mean), "std": tuple(config.std)} if config else {}
+        return replace(architecture, name=f"timm/{model}", **normalisation)  # type: ignore[arg-type]
+    if library in ("", "torchvision") and model in in_torchvision:
+        if model in ("googlenet", "inception_v3"):  # their weights expect inputs from -1 to 1
+            architecture = replace(architecture, mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
+        return replace(architecture, name=f"torchvision/{model}")
+    nearest = difflib.get_close_matches(
+        model, [*_OURS, *timm.list_models(), *in_torchvision, *for_clips], n=1, cutoff=0
+    )
+    raise InputError(f"model.name={name} is not a timm or torchvision model. Did you mean {nearest[0]}?")
+
+
+def build(architecture: Architecture) -> Classifier:
+    """A classifier with fresh weights, drawn from PyTorch's global generator."""
+    library, _, model = architecture.name.partition("/")
+    if architecture.name in _OURS:
+        network = _OURS[architecture.name](architecture.classes, architecture.dropout)
+    elif ":" in architecture.name:
+        network = _users_network(architecture)
+    else:
+        make = timm_network if library == "timm" else _torchvision_network
+        network = _with_dropout(make(model, architecture), architecture.dropout)
+    return Classifier(network, architecture)
+
+
+def check_output(classifier: Classifier, architecture: Architecture, features: bool) -> None:
+    """Find out now, and not on every worker, that the network does not fit the data."""
+    size, expected = architecture.size, (2, architecture.classes)
+    try:
+        with torch.no_grad():
+            output = classifier.eval()(blank(architecture, 2))
+            if (features or classifier.confidence) and isinstance(output, torch.Tensor) and output.shape == expected:
+                classifier.outputs(blank(architecture, 2), features)
+    except (RuntimeError, AssertionError, ValueError, IndexError) as error:
+        inputs = f"clips of data.frames={architecture.frames} and" if architecture.frames else "images of"
+        raise InputError(f"model.name={architecture.name} fails on {inputs} data.size={size}: {error}") from None
+    if not isinstance(output, torch.Tensor) or output.shape != expected:
+        found = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
+        raise InputError(f"model.name={architecture.name} must give logits of shape {expected}, not {found}.")
+
+
+def timm_network(model: str, architecture: Architecture, **options: Any) -> nn.Module:
+    import timm
+
+    config = timm.get_pretrained_cfg(model)
+    if config and config.fixed_input_size:  # transformers: timm resizes their position embeddings
+        options["img_size"] = architecture.size
+    return timm.create_model(model, num_classes=architecture.classes, **options)
+
+
+def active_dropouts(network: nn.Module) -> list[nn.Module]:
+    return [module for module in network.modules() if isinstance(module, DROPOUTS) and module.p > 0]
+
+
+def _torchvision_network(model: str, architecture: Architecture) -> nn.Module:
+    import torchvision
+
+    options = {"aux_logits": False, "init_weights": True} if model in ("googlenet", "inception_v3") else {}
+    return torchvision.models.get_model(model, num_classes=architecture.classes, **options)
+
+
+def _with_dropout(network: nn.Module, dropout: float) -> nn.Module:
+    """Give a network that has no dropout some before its last layer, so that MC dropout has something to sample."""
+    linears = [(name, module) for name, module in network.named_modules() if type(module) is nn.Linear]
+    if dropout and linears and not active_dropouts(network):
+        name, last = linears[-1]
+        head = DropoutLinear(last.in_features, last.out_features, dropout, bias=last.bias is not None)
+        head.load_state_dict(last.state_dict())
+        network.set_submodule(name, head)
+    return network
+
+
+def _users_network(architecture: Architecture) -> nn.Module:
+    function = imported(architecture.name)
+    try:
+        inspect.signature(function).bind(architecture.classes)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"model.name={architecture.name} must be a function of the class count: {error}") from None
+    network = function(architecture.classes)
+    if not isinstance(network, nn.Module):
+        raise InputError(f"model.name={architecture.name} returned {type(network).__name__}, not a torch.nn.Module.")
+    return network

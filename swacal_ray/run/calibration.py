@@ -1,0 +1,103 @@
+"""The stage that fits calibrators and scorers to stored outputs. Its record lists the candidates that result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from swacal_ray.calibration import Calibrator, Scorer
+from swacal_ray.methods import Method
+from swacal_ray.methods.spec import Candidate, Stored
+from swacal_ray.parts import code_digests
+from swacal_ray.run.evaluation import Evaluate, outputs_file
+from swacal_ray.stages.stage import Stage, steps_of
+from swacal_ray.stages.train import Train
+from swacal_ray.store import Json
+
+if TYPE_CHECKING:
+    from swacal_ray.calibration.fitted import Evaluated, Fitted
+    from swacal_ray.stages.worker import Worker
+
+
+class Calibrate(Stage):
+    reads, needs_workers = ("calibration",), False
+
+    def __init__(self, evaluation: Evaluate, calibrators: list[Calibrator], scorers: list[Scorer]) -> None:
+        super().__init__(evaluation.plan, evaluation.kind, [evaluation])
+        self.evaluation, self._calibrators, self._scorers = evaluation, calibrators, scorers
+        self.code |= code_digests(*(part.reference() for part in (*calibrators, *scorers)))
+
+    def values(self) -> Json:
+        return {"parts": [part.reference() for part in (*self._calibrators, *self._scorers)]}
+
+    @property
+    def record_file(self) -> str:
+        return f"calibration-{self.kind}.json"
+
+    @property
+    def networks(self) -> list[str]:
+        return self.evaluation.networks
+
+    @property
+    def averages(self) -> bool:
+        """Whether its methods use the snapshots."""
+        return any(isinstance(stage, Train) and stage.schedule.snapshot_steps for stage in self.lineage)
+
+    def outputs(self, record: Json) -> list[str]:
+        return [one.file for values in record["candidates"] for one in Candidate(**values).spec.fitted if one.file]
+
+    def run(self, worker: Worker) -> Json:
+        def record() -> Json:
+            made = (self.evaluation.record() or {})["methods"]
+            methods = [method for method in self.evaluation.methods if method.name in made]
+            return {"candidates": [c.model_dump(mode="json") for method in methods for c in self._candidates(method)]}
+
+        return worker.on_first(record)
+
+    def _candidates(self, method: Method) -> Iterator[Candidate]:
+        """The method as it is, with each calibrator, and with each scorer in place of the softmax's confidence."""
+        from swacal_ray.calibration.fitted import beats_softmax, fit_calibrator, fit_scorer
+
+        spec, val = self.evaluation.spec(method), self._read(method, "val")
+        facts = {"train_steps": steps_of(self), "averages": self.averages} | method.facts(self.evaluation.parents)
+        scorers = {
+            part.column or f"{part.name}_confidence": (
+                part.suffix or part.name,
+                fit_scorer(part, self._read(method, part.learns_from), val, self.plan.settings),
+            )
+            for part in (self._scorers if spec.forward_passes == 1 else ())
+        }
+        # Scorers go along wherever they fit the answers, whether or not one of them gives the confidence.
+        spec = spec.but(scorers={column: self._store(method, fitted) for column, (_, fitted) in scorers.items()})
+        yield Candidate(spec=spec, branch=self.branch, cv_nll=val.plain.nll.mean(), facts=facts)
+
+        partners = []
+        for part in (part for part in self._calibrators if spec.forward_passes == 1 or not part.needs_features):
+            calibrator, cv_nll = fit_calibrator(part, val)
+            own = spec.but(method=f"{method.name}+{part.name}", calibrator=self._store(method, calibrator))
+            own = own if part.keeps_answers else own.but(scorers={})
+            yield (candidate := Candidate(spec=own, branch=self.branch, cv_nll=cv_nll, facts=facts))
+            partners += [(candidate, calibrator)] if part.keeps_answers else []
+
+        partner, calibrator = min(partners, key=lambda pair: pair[0].cv_nll)
+        for column, (suffix, scorer) in scorers.items():
+            learned, own = val.predictions(calibrator, scorer), partner.spec.but(method=f"{method.name}+{suffix}")
+            judged = {"softmax": partner.name, "beats_softmax": beats_softmax(learned, val.predictions(calibrator))}
+            judged["confidence_loss"] = float(learned.confidence_loss.mean())
+            yield partner.model_copy(update={"spec": own.but(confidence=column), "facts": facts | judged})
+
+    def _read(self, method: Method, split: str) -> Evaluated:
+        from swacal_ray.calibration.fitted import Evaluated
+
+        return Evaluated.from_table(self.plan.run.root.read_table(outputs_file(self.branch, method.name, split)))
+
+    def _store(self, method: Method, fitted: Fitted) -> Stored:
+        """Single numbers stand in the spec, where they can be read."""
+        from swacal_ray.store.tensors import write_tensors
+        from swacal_ray.swa.weights import cpu_copy
+
+        numbers = {key: value.item() for key, value in fitted.state.items() if not value.ndim}
+        file = f"{self.path}/fitted/{method.name}+{fitted.part.name}.safetensors"
+        if tensors := {key: value for key, value in fitted.state.items() if value.ndim}:
+            write_tensors(self.plan.run.root, file, cpu_copy(tensors))
+        return Stored(part=fitted.part.reference(), numbers=numbers, file=file if tensors else None)

@@ -1,0 +1,126 @@
+"""The stage that runs methods over the held-out data. Every network sees each split once, one network at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from swacal_ray.calibration.base import Fittable, Scorer
+from swacal_ray.data.corruptions import CORRUPTED
+from swacal_ray.errors import DivergedError
+from swacal_ray.events import Status
+from swacal_ray.methods import Method
+from swacal_ray.methods.spec import ModelSpec
+from swacal_ray.metrics import Predictions
+from swacal_ray.parts import code_digests
+from swacal_ray.stages import format1
+from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.stage import Stage
+from swacal_ray.stages.train import Trunk
+from swacal_ray.store import Json
+
+if TYPE_CHECKING:
+    from swacal_ray.calibration.base import Outputs
+    from swacal_ray.networks.passes import Ensemble
+    from swacal_ray.stages.worker import Worker
+
+
+def outputs_file(branch: str, method: str, split: str) -> str:
+    return f"branches/{branch}/predictions/{method}.{split}.parquet"
+
+
+class Evaluate(Stage):
+    reads = ("evaluation",)
+
+    def __init__(self, plan: Plan, methods: list[Method], parents: Sequence[Stage], fitted: Sequence[Fittable]) -> None:
+        """The `methods` share the networks of the `parents`. What will be `fitted` may need more than logits."""
+        super().__init__(plan, methods[0].name, parents)
+        self.methods, self.has_own_folder = methods, len(parents) > 1
+        self.code |= code_digests(*(method.reference() for method in methods))
+        fitted = fitted if len(self.networks) == 1 else []
+        self.needs_features = any(part.needs_features for part in fitted)
+        self.samples = plan.settings.eval.dropout_samples * any(method.samples_dropout for method in methods)
+        learned_from = [part.learns_from for part in fitted if isinstance(part, Scorer)]
+        self.splits = [*dict.fromkeys([*plan.held_out, *learned_from]), *[CORRUPTED] * plan.settings.eval.corruptions]
+
+    def values(self) -> Json:
+        values = {"methods": [(method.name, method.combine, method.samples_dropout) for method in self.methods]}
+        shift = self.plan.shift and self.plan.shift.fingerprint
+        return values | {
+            "splits": self.splits,
+            "shift": shift,
+            "features": self.needs_features,
+            "samples": self.samples,
+        }
+
+    @property
+    def record_file(self) -> str:
+        return f"evaluation-{self.kind}.json"
+
+    @property
+    def networks(self) -> list[str]:
+        return [file for parent in self.parents for file in parent.networks]
+
+    def outputs(self, record: Json) -> list[str]:
+        return [outputs_file(self.branch, method, split) for method in record["methods"] for split in self.splits]
+
+    def format_1_record(self) -> Json | None:
+        stored = format1.evaluation(self.plan, self.home)
+        if not stored or not stored["is_current"] or self.needs_features or CORRUPTED in self.splits:
+            return None  # it kept neither features nor whole outputs for corrupted examples
+        return stored | {"methods": [method.name for method in self.methods if method.name in stored["methods"]]}
+
+    def spec(self, method: Method) -> ModelSpec:
+        return ModelSpec(
+            method=method.name,
+            classes=self.plan.dataset.classes,
+            framing=self.plan.dataset.pack.codec.framing,
+            architecture=Trunk(self.plan).architecture(),
+            members=self.networks,
+            combine=method.combine,
+            dropout_samples=self.samples * method.samples_dropout,
+        )
+
+    def run(self, worker: Worker) -> Json:
+        from swacal_ray.methods.model import combined
+        from swacal_ray.networks.passes import Ensemble
+
+        specs, ensembles = [self.spec(method) for method in self.methods], {name: Ensemble() for name in self.splits}
+        for number, file in enumerate(self.networks, start=1):
+            member = f"member {number} of {len(self.networks)} of " if len(self.networks) > 1 else ""
+            worker.emit(Status(f"Evaluating {member}{self.kind}"))
+            self._add_passes(specs[0].but(members=[file], dropout_samples=self.samples), ensembles, worker)
+
+        def is_new(spec: ModelSpec) -> bool:  # not so without dropout, or with one that is never called
+            plain = combined(spec.but(dropout_samples=0), ensembles["val"]).logits
+            return not spec.dropout_samples or not plain.allclose(combined(spec, ensembles["val"]).logits, 0, 1e-12)
+
+        made = list(filter(is_new, specs))
+        for spec, split in ((spec, split) for spec in made for split in self.splits):
+            worker.on_first(partial(self._store, spec.method, split, combined(spec, ensembles[split]), worker))
+        return {"methods": [spec.method for spec in made]}
+
+    def _add_passes(self, spec: ModelSpec, ensembles: dict[str, Ensemble], worker: Worker) -> None:
+        from swacal_ray.methods.model import build_model
+        from swacal_ray.swa.batchnorm import evaluating
+        from swacal_ray.training.inference import outputs
+
+        model = build_model(spec, worker.read).to(worker.world.device)
+        model.needs_features = self.needs_features
+        with evaluating(model):
+            for split, ensemble in ensembles.items():
+                examples = worker.splits[split]
+                ensemble.add(
+                    outputs(lambda pixels: model.passes(pixels)[0], examples, self.plan.batch_size, worker.world)
+                )
+
+    def _store(self, method: str, name: str, outputs: Outputs, worker: Worker) -> None:
+        from swacal_ray.calibration.fitted import Evaluated
+
+        outputs = outputs.map(lambda values: values.cpu())
+        if not all(values is None or values.isfinite().all() for values in outputs):
+            raise DivergedError(f"{method} predicts NaN on the {name} split. Lower swa.peak_lr or train.lr.")
+        split = (self.plan.dataset.splits | self.plan.held_out).get(name) or worker.splits[name].split  # type: ignore[attr-defined]
+        plain = Predictions(split.ids, split.labels, outputs.logits.numpy(), split.units)
+        self.plan.run.root.write_table(outputs_file(self.branch, method, name), Evaluated(outputs, plain).to_table())

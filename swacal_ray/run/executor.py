@@ -1,0 +1,67 @@
+"""Works off stages. `work` is all that a worker does, in this process or on Ray, so both give the same results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from swacal_ray.config.sections import Cluster
+from swacal_ray.errors import InputError
+from swacal_ray.events import Emit
+from swacal_ray.stages.stage import Stage
+
+if TYPE_CHECKING:
+    from swacal_ray.stages.worker import Worker
+
+
+def pending(stages: Sequence[Stage]) -> list[Stage]:
+    """Those that may have to run: the ones that are not done, and whatever is made from them without training."""
+    left: dict[str, Stage] = {}
+    for stage in stages:
+        if (not stage.steps and any(parent.key in left for parent in stage.parents)) or not stage.is_done():
+            left[stage.key] = stage
+    return list(left.values())
+
+
+def work(stages: Sequence[Stage], worker: Worker) -> None:
+    """Run those that are not done. A worker that was restarted finds its place just as a repeated command does."""
+    for stage in stages:
+        if not worker.on_first(stage.is_done):
+            worker.on_first(stage.begin)
+            worker.on_first(partial(stage.finish, stage.run(worker)))
+
+
+def work_here(stages: Sequence[Stage], settings: Cluster, emit: Emit) -> None:
+    """As the only worker. PyTorch's generators are left as they were."""
+    if not stages:
+        return
+    import torch
+
+    from swacal_ray.stages.worker import Worker
+    from swacal_ray.swa.world import World
+
+    wants_gpu = settings.device != "cpu" and any(stage.needs_workers for stage in stages)
+    gpus = [torch.cuda.current_device()] if wants_gpu and torch.cuda.is_available() else []
+    if wants_gpu and settings.device == "gpu" and not gpus:
+        raise InputError("cluster.device=gpu, but PyTorch finds no GPU on this machine.")
+    with torch.random.fork_rng(devices=gpus), torch.enable_grad():
+        work(stages, Worker(stages[0].plan, World(device=torch.device(f"cuda:{gpus[0]}" if gpus else "cpu")), emit))
+
+
+def in_waves(stages: Sequence[Stage]) -> list[list[list[Stage]]]:
+    """Waves that follow one another. A wave has a list of stages for each seed, and those can run side by side."""
+    places: dict[str, tuple[int, int | None]] = {}
+    waves: dict[int, dict[int | None, list[Stage]]] = {}
+    for stage in stages:
+        lane = _seed_of(stage)
+        before = [places[one.key] for one in (*stage.parents, *stage.after) if one.key in places]
+        places[stage.key] = wave, lane = max((w + (other != lane) for w, other in before), default=0), lane
+        waves.setdefault(wave, {}).setdefault(lane, []).append(stage)
+    return [list(waves[wave].values()) for wave in sorted(waves)]
+
+
+def _seed_of(stage: Stage) -> int | None:
+    """None for what is made from several seeds without training."""
+    seeds = set() if stage.steps else set(map(_seed_of, stage.parents))
+    return None if len(seeds) > 1 or None in seeds else stage.plan.settings.seed

@@ -1,0 +1,80 @@
+"""From a command to the plan of its run."""
+
+from dataclasses import replace
+
+from swacal_ray.calibration import CALIBRATORS, SCORERS, Calibrator, Scorer
+from swacal_ray.calibration.decisions import positive_class
+from swacal_ray.config import Flat, Settings, changed, differing, fingerprint, settings_of
+from swacal_ray.data.dataset import Dataset
+from swacal_ray.data.slices import slices
+from swacal_ray.errors import InputError
+from swacal_ray.methods import METHODS, Method
+from swacal_ray.parts import code_digests, digest, find
+from swacal_ray.redact import redact_uri
+from swacal_ray.stages import format1
+from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.run_folder import RunFolder
+from swacal_ray.store import Folder, read_input
+
+
+def completed(settings: Settings) -> Settings:
+    """With the defaults of the methods that they name. A part that is not there is refused before any data is read."""
+    for name in settings.eval.calibrators:
+        find(name, CALIBRATORS, Calibrator)
+    for name in settings.eval.scorers:
+        if name in SCORERS or find(name, SCORERS, Scorer).learns_from not in ("train", "val"):
+            raise InputError(
+                f"eval.scorers takes classes that learn from train or val. For {name}, set confidence.kind."
+            )
+    if differing(settings_of(settings, "train.optimizer", "augment.policy")):  # else PyTorch can wait
+        from swacal_ray.training.augmentations import augmentation_of
+        from swacal_ray.training.optimizers import OPTIMIZERS, Optimizer
+
+        find(settings.train.optimizer, OPTIMIZERS, Optimizer)
+        augmentation_of(settings)
+    for method in _named_methods(settings):
+        settings = method.complete(settings)
+    return settings
+
+
+def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None) -> Plan:
+    """Refuses now what the data cannot do, and not after training."""
+    if settings.decide.sensitivity:
+        positive_class(settings.decide, dataset.classes, dataset.splits["val"].labels)
+    for column in settings.eval.slice_by:
+        slices(dataset.splits["test"].extra, column)
+    storage, count = Folder.at(settings.storage), max((m.seeds(settings) for m in _named_methods(settings)), default=1)
+    seeds = tuple(range(settings.seed, settings.seed + count))
+    # The workers get the plan, and have no use for an address that may hold a password.
+    addresses = {"tracking.uri": settings.tracking.uri, "cluster.address": settings.cluster.address}
+    settings = changed(settings, {key: address and redact_uri(address) for key, address in addresses.items()})
+    plan = Plan(settings, dataset, shift, _contents(settings), RunFolder(storage), seeds)
+    fitting = plan.steps_per_epoch * settings.tail_epochs // 2
+    if settings.swa.cycle_epochs is None and 2 <= fitting < settings.cycles:  # a small data set gets fewer cycles
+        plan = plan.with_settings({"swa.cycle_epochs": settings.tail_epochs / fitting})
+
+    name = settings.name or f"{settings.recipe}-{fingerprint(plan.identity)[:8]}"
+    if not settings.name and (former := format1.run_name(plan)) and RunFolder(storage / former).config():
+        name = former
+    run = RunFolder(storage / name)
+    run.check_identity(plan.identity, plan.data_label)
+    return replace(plan, run=run, began_in_format_1=run.config().get("run", {}).get("first_format") == 1)
+
+
+def _named_methods(settings: Settings) -> list[Method]:
+    return [find(name, METHODS, Method)() for name in settings.eval.extra_methods]
+
+
+def _contents(settings: Settings) -> Flat:
+    contents: Flat = {}
+    for key, file in (("model.pretrained", settings.pretrained), ("model.checkpoint", settings.model.checkpoint)):
+        try:
+            contents |= {key: digest(read_input(file))} if isinstance(file, str) else {}
+        except InputError as error:
+            raise InputError(f"{key}={error}") from None
+    code = {
+        "model": settings.model.name,
+        "optimizer": settings.train.optimizer,
+        "augmentation": settings.augment.policy,
+    }
+    return contents | {f"{what} code": one for what, name in code.items() for one in code_digests(name).values()}

@@ -1,0 +1,77 @@
+"""From the stored outputs to a run's results: the selection, `predictions/`, `model/` and the report's figures."""
+
+import re
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from swacal_ray.config import REPORTED, settings_of
+from swacal_ray.data.corruptions import CORRUPTED, VARIANTS
+from swacal_ray.data.slices import slices
+from swacal_ray.data.tables import column_name
+from swacal_ray.methods.spec import SHARED, Candidate, candidates_of
+from swacal_ray.metrics import SOFTMAX, score
+from swacal_ray.metrics.classes import by_class, prevalence_only
+from swacal_ray.metrics.shift import corruption_table
+from swacal_ray.run.graph import Graph
+from swacal_ray.run.history import history_of
+from swacal_ray.run.scores import over_seeds, reference_of, row_of, with_predictions
+from swacal_ray.run.selection import select, with_best_scorer
+from swacal_ray.run.shipping import ship
+from swacal_ray.store import Json
+
+_RESERVED = re.compile(rf"id|(true_)?labels?|confidence|{SOFTMAX}|unit|(log_prob|logit|prob)s?(_.+)?")
+
+
+def results_of(graph: Graph, winner: Candidate | None = None) -> Json:
+    """A sweep passes its own `winner`."""
+    plan, dataset, options = graph.plan, graph.plan.dataset, graph.plan.settings.eval
+    everyone, reference, methods = candidates_of(*graph.calibrations), reference_of(graph), {}
+    selected = with_best_scorer(winner or select(everyone, options.max_forward_passes), everyone)
+    plan.run.predictions.remove("")
+    for candidate, predictions in with_predictions(plan, everyone):
+        for split, values in predictions.items():
+            is_whole = split != CORRUPTED
+            table = (
+                _with(values.to_table(), plan.held_out[split].extra) if is_whole else corruption_table(values, VARIANTS)
+            )
+            plan.run.predictions.write_table(f"{candidate.name}.{split}.parquet", table)
+        blueprint = candidate.spec.model_dump(mode="json", exclude=SHARED)
+        methods[candidate.name] = row_of(plan, candidate, predictions, reference) | {"blueprint": blueprint}
+        if candidate == selected:
+            chosen = predictions
+    for name, spreads in over_seeds(graph, methods).items():
+        methods[name]["seeds"] = spreads
+
+    decisions, refusals = ship(plan, selected.spec, chosen)
+    test, columns = chosen["test"], dataset.splits["test"].extra
+    report = {
+        "name": plan.run.name,
+        "classes": dataset.classes,
+        "selected": selected.name,
+        "reference": graph.reference,
+        "methods": methods,
+        "decisions": decisions,
+        "by_class": by_class(test, dataset.classes, options.bins),
+        "prevalence_only": prevalence_only(test, chosen["val"].labels, options.bins),
+        "slices": {
+            column: {value: score(test.take(rows), options.bins) for value, rows in slices(columns, column).items()}
+            for column in options.slice_by
+        },
+        "splits": {name: len(split) for name, split in (dataset.splits | plan.held_out).items()},
+        **history_of(graph),
+        "architecture": vars(selected.spec.architecture),
+        "settings": settings_of(plan.settings, *REPORTED),
+        "skipped": dataset.skipped,
+        "data_notes": dataset.notes + (plan.shift.notes if plan.shift else []),
+    }
+    return report | {"notes": refusals + [n for part in (*graph.methods, *graph.scorers) for n in part.notes(report)]}
+
+
+def _with(table: pa.Table, extra: Mapping[str, list[str]]) -> pa.Table:
+    """The manifest's further columns, renamed where a reader of predictions would take one for its own."""
+    for name, cells in extra.items():
+        while _RESERVED.fullmatch(column_name(name)) or name in table.column_names:
+            name = f"manifest_{name}"
+        table = table.append_column(name, pa.array(cells, pa.string()))
+    return table

@@ -1,0 +1,82 @@
+"""What every stage of a run is given: the settings, the data, and the schedules that follow from the two."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from swacal_ray.config import Flat, Settings, changed, differing, settings_of
+from swacal_ray.data.dataset import Dataset, Split
+from swacal_ray.errors import InputError
+from swacal_ray.stages.run_folder import RunFolder
+from swacal_ray.swa.schedule import Cycles, Decay
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    dataset: Dataset
+    shift: Dataset | None
+    contents: Flat
+    """Hashes of the user's files and code that the trunk depends on. Only the driver may have these."""
+    run: RunFolder
+    seeds: tuple[int, ...]
+    """Each has a trunk of its own. The first is the run's own."""
+    began_in_format_1: bool = False
+
+    def with_settings(self, changes: Flat) -> "Plan":
+        return replace(self, settings=changed(self.settings, changes))
+
+    def for_seed(self, seed: int) -> "Plan":
+        return self if seed == self.settings.seed else self.with_settings({"seed": seed})
+
+    @cached_property
+    def identity(self) -> Flat:
+        """What may never change under one name: the data and the trunk."""
+        values = differing(settings_of(self.settings, "data", "trunk"))
+        return values | {"data": self.dataset.fingerprint, "trunk epochs": self.settings.trunk_epochs} | self.contents
+
+    @property
+    def data_label(self) -> str:
+        return f"{self.dataset.describe()} ({self.dataset.fingerprint})"
+
+    @property
+    def held_out(self) -> dict[str, Split]:
+        """The splits that every method predicts."""
+        own = {name: split for name, split in self.dataset.splits.items() if name not in ("train", "holdout")}
+        return own | (self.shift.splits if self.shift else {})
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.settings.train.batch_size, len(self.dataset.splits["train"]) or self.settings.train.batch_size)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return len(self.dataset.splits["train"]) // self.batch_size
+
+    @property
+    def fork(self) -> int:
+        """The step at which the trunk ends and the branches begin. A checkpoint stands in for the trunk."""
+        return 0 if self.settings.model.checkpoint else self.settings.trunk_epochs * self.steps_per_epoch
+
+    @property
+    def total_steps(self) -> int:
+        return self.fork + self.settings.tail_epochs * self.steps_per_epoch
+
+    def decay(self, start: int, stop: int) -> Decay:
+        """A stretch of the baseline's schedule."""
+        train, total = self.settings.train, self.total_steps
+        drop_every = train.decay_epochs * self.steps_per_epoch if train.decay == "step" else None
+        return Decay(start, stop, total, self.settings.lr, int(train.warmup * total), drop_every)
+
+    @cached_property
+    def cycles(self) -> Cycles:
+        """The tail's schedule."""
+        settings, is_cyclic, steps = self.settings, self.settings.swa.shape == "cyclic", self.total_steps - self.fork
+        if not steps:
+            raise InputError("Without training data there are no snapshots to sweep, or for eval.extra_methods.")
+        if steps < (1 + is_cyclic) * settings.cycles:
+            raise InputError(
+                f"The tail has {steps} step(s), too few for {settings.cycles} cycles of at least {1 + is_cyclic}. "
+                "Raise cycle_epochs or train.epochs, or lower train.batch_size."
+            )
+        floor = settings.floor_lr if is_cyclic else settings.peak_lr
+        return Cycles(self.fork, self.total_steps, settings.cycles, settings.peak_lr, floor)

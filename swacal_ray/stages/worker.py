@@ -1,0 +1,80 @@
+"""What a stage has at hand while it runs: the data, the other workers, and the run folder."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from swacal_ray.data.corruptions import CORRUPTED
+from swacal_ray.events import Emit, Status
+from swacal_ray.networks.architecture import Architecture
+from swacal_ray.networks.building import build
+from swacal_ray.networks.classifier import Classifier
+from swacal_ray.parts import find
+from swacal_ray.stages.plan import Plan
+from swacal_ray.store.tensors import read_tensors, write_tensors
+from swacal_ray.swa.world import World
+from swacal_ray.training.acceleration import repays_compiling
+from swacal_ray.training.augmentations import augmentation_of
+from swacal_ray.training.batches import Batches
+from swacal_ray.training.corrupted import Corrupted
+from swacal_ray.training.examples import Examples, thinned
+from swacal_ray.training.loading import Stream, decode_here, load
+from swacal_ray.training.optimizers import OPTIMIZERS, Optimizer
+from swacal_ray.training.state import Captured, Optimization, TrainState
+
+_LEAST_WATCHED, _WATCHED_SHARE = 1000, 0.05
+
+
+class Worker:
+    def __init__(self, plan: Plan, world: World, emit: Emit, stream: Stream = decode_here, neighbours: int = 1) -> None:
+        """`neighbours` is the number of workers on this machine. Only the first worker's `emit` is called."""
+        self.world, self.on_first = world, world.on_first
+        self.emit: Emit = emit if world.is_first else lambda event: None
+        self._plan, self._stream, self._neighbours = plan, stream, neighbours
+
+    @cached_property
+    def splits(self) -> dict[str, Examples]:
+        plan, settings = self._plan, self._plan.settings
+        self.emit(Status("Loading the data"))
+        splits = load(plan.dataset, self.world, self._stream, settings.data.stream, self._neighbours)
+        if plan.shift:
+            splits |= load(plan.shift, self.world, self._stream, settings.data.stream, self._neighbours, plan.dataset)
+        if settings.eval.corruptions:
+            test = plan.dataset.splits["test"]
+            splits[CORRUPTED] = Corrupted(splits["test"], test, settings.eval.corrupted_size, settings.data.split_seed)
+        return splits
+
+    @property
+    def watched(self) -> Examples:
+        """The validation examples that the curves follow. All of them might add a third to the time."""
+        share = round(_WATCHED_SHARE * len(self.splits["train"].labels))
+        return thinned(self.splits["val"], max(_LEAST_WATCHED, share))
+
+    def batches(self, plan: Plan) -> Batches:
+        settings = plan.settings
+        return Batches(self.splits["train"], plan.batch_size, augmentation_of(settings), settings.seed, self.world)
+
+    def classifier(self, architecture: Architecture) -> Classifier:
+        return build(architecture).to(self.world.device)
+
+    def new_state(self, plan: Plan, architecture: Architecture, softness: float) -> TrainState:
+        settings, train = plan.settings, plan.settings.train
+        repays = repays_compiling(architecture, plan.batch_size, train.epochs * plan.steps_per_epoch, self.world)
+        options = Optimization(
+            plan.batch_size,
+            settings.seed,
+            train.momentum,
+            train.weight_decay,
+            train.precision,
+            settings.confidence.loss,
+            softness,
+            repays if train.compile is None else train.compile,
+            find(train.optimizer, OPTIMIZERS, Optimizer),
+        )
+        return TrainState(build(architecture), options, self.world)
+
+    def read(self, path: str) -> Captured:
+        """The tensors and the notes of a file of the run."""
+        return self.on_first(lambda: read_tensors(self._plan.run.root, path))
+
+    def write(self, path: str, content: Callable[[], Captured]) -> None:
+        self.on_first(lambda: write_tensors(self._plan.run.root, path, *content()))

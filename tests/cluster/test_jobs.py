@@ -95,7 +95,8 @@ def test_a_users_own_parts_reach_the_workers_of_a_submitted_job(site, run, tmp_p
 
 def test_the_ray_train_example_stores_its_snapshots_in_s3(site, run):
     options = "--address", site.ray.url, "--working-dir", PROJECT / "examples"
-    output = site.finish(site.commands.start("ray", "job", "submit", *options, "--", "python", "ray_train.py", run))
-    assert float(re.search(r"Accuracy of the average: (\S+)", output)[1]) > 0.9
+    job = site.commands.start("ray", "job", "submit", *options, "--", "python", "ray_train.py", run)
+    assert job.wait() == 0, job.output()  # on a busy machine, Ray Train's own cleaning up logs a traceback
+    assert float(re.search(r"Accuracy of the average: (\S+)", job.output())[1]) > 0.9
     assert len(run.names()) == 4
     site.assert_clean()

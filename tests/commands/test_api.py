@@ -116,7 +116,7 @@ def test_the_callers_ray_is_used_and_left_as_it_was(commands, images):
     keep_stock_ray_offline(commands)
     body = """
 from ray.util.placement_group import placement_group, placement_group_table
-ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
+ray.init("local", num_cpus=2, include_dashboard=False, log_to_driver=False)
 own = placement_group([{"CPU": 1}])
 ray.get(own.ready())
 before, settings = surroundings(), settings | {"name": "mine", "sweep.cycle_epochs": [1], "train.baseline": False}

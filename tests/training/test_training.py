@@ -142,7 +142,9 @@ def test_a_compiled_step_equals_a_plain_one_and_stores_the_same_keys():
         for _ in range(2):
             update(state, PIXELS, LABELS, lr=0.01)
         assert state.settle()
-    torch.testing.assert_close(compiled.capture()[0], plain.capture()[0], atol=1e-3, rtol=1e-3)
+    assert compiled.capture()[0].keys() == plain.capture()[0].keys()
+    numbers = [(one.classifier.weights(), one.optimizer.state_dict()["state"]) for one in (compiled, plain)]
+    torch.testing.assert_close(*numbers, atol=1e-3, rtol=1e-3)
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
 
 

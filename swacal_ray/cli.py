@@ -3,17 +3,49 @@
 import gc
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from swacal_ray import api
 from swacal_ray.config import build
 from swacal_ray.config.load import parse_overrides, shipped_recipes
 from swacal_ray.errors import InputError, SwacalError
+from swacal_ray.redact import redact, redact_word
+
+if TYPE_CHECKING:
+    from swacal_ray.deploy.predictor import Predictor
+
+
+class _Discreet(TyperGroup):
+    """A usage error quotes the words that it is about, and those may hold a password."""
+
+    def make_context(self, info_name: str | None, args: list[str], *rest: Any, **options: Any) -> Any:
+        self._words = list(args)
+        with self._masking():
+            return super().make_context(info_name, args, *rest, **options)
+
+    def invoke(self, ctx: Any) -> Any:
+        with self._masking():
+            return super().invoke(ctx)
+
+    @contextmanager
+    def _masking(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if isinstance(message := getattr(error, "message", None), str):
+                for word in self._words:
+                    message = message.replace(word, redact_word(word))
+                vars(error)["message"] = redact(message)
+            raise
+
 
 app = typer.Typer(
+    cls=_Discreet,
     help="Train classifiers whose confidence can be trusted.",
     no_args_is_help=True,
     add_completion=False,
@@ -25,6 +57,7 @@ Run = Annotated[str, typer.Argument(help="A run folder, or its model/ folder.")]
 Method = Annotated[str | None, typer.Option(help="Another method of the run than the selected one.")]
 MaxError = Annotated[float | None, typer.Option(help="Answer only where errors stay under this rate, such as 0.02.")]
 Coverage = Annotated[float | None, typer.Option(help="Add sets that hold the truth this often, such as 0.9.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace that file even if swacal did not write it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.path=photos.")
@@ -84,11 +117,12 @@ def predict(
     sensitivity: Annotated[float | None, typer.Option(help="Flag this share of one class, such as 0.9.")] = None,
     positive: Annotated[str | None, typer.Option(help="That class. Unless told, the rarer of two.")] = None,
     ray: Annotated[bool | None, typer.Option(help="Use Ray Data. Unless told, only for many files.")] = None,
+    force: Force = False,
 ) -> None:
     """Predict with calibrated confidence: a row for each image or clip."""
-    from swacal_ray.commands.predict import load, predict
+    from swacal_ray.commands.predict import predict
 
-    model = load(run, method, out)
+    model = _load(run, method, out, force)
     decider = model.deciding(max_error, coverage, by_class=by_class, sensitivity=sensitivity, positive=positive)
     predict(decider, input, out, ray)
 
@@ -100,11 +134,12 @@ def export(
         str, typer.Option(help="An .onnx file, or .pt2 for torch.export.", callback=_ending(".onnx", ".pt2"))
     ],
     method: Method = None,
+    force: Force = False,
 ) -> None:
     """Write the model as one file, with its calibration inside and a free batch size."""
-    from swacal_ray.commands.predict import export_to, load
+    from swacal_ray.commands.predict import export_to
 
-    export_to(load(run, method, out), out)
+    export_to(_load(run, method, out, force), out)
 
 
 @app.command()
@@ -115,11 +150,12 @@ def score(
     plot: Annotated[
         str | None, typer.Option(help="Draw the diagram: .png or .svg.", callback=_ending(".png", ".svg"))
     ] = None,
+    force: Force = False,
 ) -> None:
     """Measure the accuracy and calibration of any model's predictions."""
     from swacal_ray.commands.score import score_file
 
-    score_file(file, bins, as_json, plot)
+    score_file(file, bins, as_json, plot, force)
 
 
 @app.command()
@@ -142,6 +178,14 @@ def ui(
     from swacal_ray.commands.ui import ui
 
     ui(settings, port, browser)
+
+
+def _load(run: str, method: str | None, out: str, force: bool) -> "Predictor":
+    from swacal_ray.commands.outputs import check_output
+
+    model = api.load(run, method)
+    check_output("--out", out, force)
+    return model
 
 
 def _show(run: api.Run) -> None:

@@ -24,6 +24,17 @@ class StorageError(SwacalError):
     """Storage refused a request, or stayed out of reach."""
 
 
+class DamagedFileError(SwacalError):
+    """A stored file is not what was written."""
+
+    def __init__(self, file: str) -> None:
+        super().__init__(f"{file} is damaged. Delete it, and repeat the command that made it.")
+        self.file = file
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return DamagedFileError, (self.file,)
+
+
 def some(names: Sequence[str], most: int = 5) -> str:
     """The first few of `names`, for a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

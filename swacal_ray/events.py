@@ -38,5 +38,12 @@ class Stepped:
     """The record of the epoch that this step ended, if it ended one."""
 
 
-Event = Status | Notice | Counted | Stepped
+@dataclass(frozen=True)
+class Damaged:
+    """A stored file that a worker could not use."""
+
+    file: str
+
+
+Event = Status | Notice | Counted | Stepped | Damaged
 Emit = Callable[[Event], None]

@@ -1,16 +1,13 @@
 """The parts that can be exchanged. Ours are found by name in a table, and a user's own is written `my_module:name`."""
 
-import hashlib
 import importlib
 import importlib.util
 import re
-import sys
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from swacal_ray.errors import InputError
+from swacal_ray.user_code import source_file
 
 
 class Part:
@@ -57,24 +54,3 @@ def imported(reference: str) -> Any:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{reference}: {error}. Its module must be installed, or lie in the working folder.") from None
-
-
-def source_file(module: str) -> Path | None:
-    """Where a user's module lies. The working folder joins the import path if it is needed, as under `python`."""
-    with suppress(ImportError, ValueError):  # importing it explains a module that is not there
-        if not importlib.util.find_spec(module.partition(".")[0]) and str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        found = importlib.util.find_spec(module)
-        return Path(found.origin) if found and found.origin and found.has_location else None
-    return None
-
-
-def code_digests(*references: str) -> dict[str, str]:
-    """A hash of the module of each reference that is a user's, so that an edit to it changes a key."""
-    modules = {reference: reference.partition(":")[0] for reference in references if ":" in reference}
-    files = {name: source_file(module) for name, module in modules.items() if not module.startswith("swacal_ray.")}
-    return {name: digest(file.read_bytes()) for name, file in files.items() if file}
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]

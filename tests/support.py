@@ -1,12 +1,14 @@
 """Small data, whole runs in this process, and commands in other ones."""
 
+import io
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
 import uuid
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -15,7 +17,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from swacal_ray import api
+from swacal_ray import api, cli
 from swacal_ray.calibration.fitted import Evaluated
 from swacal_ray.commands.driver import Driver
 from swacal_ray.commands.train import train
@@ -31,6 +33,7 @@ CLASSES = ("ant", "bee", "cat")
 TINY = [
     "model.name=small_cnn",
     "data.size=8",
+    "data.exact_splits=true",
     "data.val_fraction=0.2",
     "data.test_fraction=0.2",
     "augment.flip=true",
@@ -78,7 +81,7 @@ def run_here(settings, emit=lambda event: None, command=train):
 
 def results(report):
     """A report without its speed, which no two runs share."""
-    return report | {"speed": None}
+    return report | {"speed": None, "checksum": None}
 
 
 def predictions(run, name):
@@ -201,3 +204,22 @@ def tree(root, paths):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).touch()
     return Folder.at(root)
+
+
+def swacal(*words):
+    """A command in this process: its exit code, and all that it printed."""
+    with redirect_stdout(output := io.StringIO()), redirect_stderr(output), mock.patch("gc.freeze"):
+        try:
+            cli.main(list(map(str, words)))
+        except SystemExit as end:
+            return end.code, output.getvalue()
+
+
+def copy_of(finished, storage):
+    return Path(shutil.copytree(finished[0].run.root.url, storage / finished[0].run.name))
+
+
+def flip(file, share=0.6):
+    data = bytearray(file.read_bytes())
+    data[int(share * len(data))] ^= 1
+    file.write_bytes(data)

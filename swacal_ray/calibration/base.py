@@ -37,6 +37,8 @@ class Labelled(NamedTuple):
 class Fittable(Part):
     needs_features: ClassVar[bool] = False
     """Only a method of one forward pass has features."""
+    version: ClassVar[int] = 1
+    """Of one of ours, as a stage has one."""
 
     def is_wanted(self, settings: Settings, dataset: Dataset) -> bool:
         """Whether one of ours is fitted without being named."""
@@ -51,6 +53,8 @@ class Calibrator(Fittable):
 
     keeps_answers: ClassVar[bool] = False
     """Whether the likeliest class always stays so. Only then can a scorer be shipped with it."""
+    spares_rare_classes: ClassVar[bool] = False
+    """Whether a class that validation data hardly has keeps its answers. If not, it is not shipped for such data."""
 
     def fit(self, outputs: Outputs, labels: Tensor) -> Mapping[str, Any]:
         """From validation examples. The values are numbers, arrays or tensors."""
@@ -63,6 +67,7 @@ class Scorer(Fittable):
     Platt scaling on the validation split makes a confidence of them, which competes with the softmax's own.
     """
 
+    version = 2
     learns_from: ClassVar[str] = "train"
     """The split that `fit` gets."""
     suffix: ClassVar[str | None] = None

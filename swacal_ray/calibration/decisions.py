@@ -43,7 +43,13 @@ def certify(wanted: Decide, calib: Evidence, val: Evidence, classes: list[str]) 
         attempt("set", set_threshold, wanted.coverage)
     if wanted.sensitivity:
         attempt("flag", sensitivity_threshold, wanted.sensitivity, classes, positive_class(wanted, classes, val.labels))
-    return rules, reasons
+    return with_counts(rules, calib, classes), reasons
+
+
+def with_counts(rules: Rules, calib: Evidence, classes: list[str]) -> Rules:
+    """Each rule with the number of independent examples that it rests on."""
+    labels = {name: classes.index(rule["class"]) if "class" in rule else None for name, rule in rules.items()}
+    return {name: rule | {"examples": len(calib.independent(labels[name]).labels)} for name, rule in rules.items()}
 
 
 def positive_class(wanted: Decide, classes: list[str], val_labels: Ints) -> int:

@@ -1,7 +1,7 @@
 """Calibrators and scorers with their state: fitting them, judging them on validation data, and applying them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax, logit
 from torch import Tensor
@@ -80,28 +81,45 @@ class Evaluated:
         return replace(self.plain, log_probs=log_probs, learned=expit(scorer(self.outputs).numpy()) if scorer else None)
 
 
-def fit_calibrator(part: Calibrator, val: Evaluated) -> tuple[Fitted, float]:
-    """Also its NLL where each example gets a calibration that was fitted without it or its unit.
+def fit_calibrator(part: Calibrator, val: Evaluated) -> tuple[Fitted, Predictions]:
+    """Also its predictions where each example gets a calibration that was fitted without it or its unit.
 
     On the examples that it was fitted to, a calibration could never lose against none.
     """
-    outputs, labels = val.labelled
-    units = np.unique(val.plain.units, return_inverse=True)[1]
-    folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
     held_out = np.empty_like(val.plain.log_probs)
-    for inside in (folds == fold for fold in np.unique(folds)):
-        without = Fitted.of(part, part.fit(outputs.map(itemgetter(~inside)), labels[~inside]))
-        held_out[inside] = _log_probs(without, outputs.map(itemgetter(inside)))
-    return Fitted.of(part, part.fit(outputs, labels)), float(replace(val.plain, log_probs=held_out).nll.mean())
+    for rows, inside, rest in _folds(val):
+        held_out[rows] = _log_probs(Fitted.of(part, part.fit(*rest)), inside)
+    return Fitted.of(part, part.fit(*val.labelled)), replace(val.plain, log_probs=held_out)
 
 
-def fit_scorer(part: Scorer, seen: Evaluated, val: Evaluated, settings: Settings) -> Fitted:
-    """With Platt scaling, which does for a score what a temperature does for a softmax.
+def fit_scorer(part: Scorer, seen: Evaluated, val: Evaluated, settings: Settings) -> tuple[Fitted, Floats]:
+    """Likewise with its confidences, as it too may learn from `val`, or stop by it."""
+
+    def fit(rows: Labelled) -> Fitted:
+        learned_from = rows if part.learns_from == "val" else seen.labelled
+        return _with_platt(Fitted.of(part, part.fit(learned_from, rows, settings)), rows)
+
+    whole, held_out = fit(val.labelled), np.empty(len(val.plain.labels))
+    for rows, inside, rest in _folds(val):
+        held_out[rows] = expit(fit(rest)(inside).numpy())
+    return whole, held_out
+
+
+def _folds(val: Evaluated) -> Iterator[tuple[NDArray[np.bool_], Outputs, Labelled]]:
+    """Each fold's rows and their outputs, and all the other rows."""
+    (outputs, labels), units = val.labelled, np.unique(val.plain.units, return_inverse=True)[1]
+    folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
+    for rows in (folds == fold for fold in np.unique(folds)):
+        yield rows, outputs.map(itemgetter(rows)), Labelled(outputs.map(itemgetter(~rows)), labels[~rows])
+
+
+def _with_platt(fitted: Fitted, val: Labelled) -> Fitted:
+    """Platt scaling does for a score what a temperature does for a softmax.
 
     A network that trained where its classifier is always right says 1 everywhere. This brings it down to the accuracy.
     """
-    fitted = Fitted.of(part, part.fit(seen.labelled, val.labelled, settings))
-    scores, signs = fitted(val.outputs).numpy(), np.where(val.plain.correct, 1, -1)
+    part = fitted.part
+    scores, signs = fitted(val.outputs).numpy(), np.where(val.outputs.logits.argmax(1) == val.labels, 1, -1)
     if scores.shape != signs.shape or np.isnan(scores).any():
         raise InputError(f"{part.reference()} must give one number for each example, and no NaN.")
     scores = scores.clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)

@@ -15,6 +15,7 @@ RISK = 0.05
 """The chance that a certified threshold does not hold."""
 
 _THRESHOLDS = 200
+_FALSE_ALARMS = 0.01
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,14 @@ def sensitivity_threshold(calib: Evidence, sensitivity: float, classes: list[str
         )
     threshold = float(probs[safe - 1])
     return {"sensitivity": sensitivity, "class": classes[label], "threshold": threshold, "grouped": calib.grouped}
+
+
+def seem_to_differ(confidence: Floats, *held_out: Evidence) -> bool:
+    """Whether a Kolmogorov-Smirnov test tells these confidences from held-out ones. If not, they may still differ."""
+    from scipy.stats import ks_2samp  # slow to import
+
+    known = np.concatenate([evidence.independent().confidence for evidence in held_out])
+    return bool(len(confidence) and ks_2samp(confidence.round(6), known.round(6)).pvalue < _FALSE_ALARMS)
 
 
 def prediction_sets(probs: Floats, threshold: float | list[float]) -> NDArray[np.bool_]:

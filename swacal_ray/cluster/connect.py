@@ -32,6 +32,7 @@ _PRIVATE = {
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_prestart_worker_first_driver": "0",  # one would stay idle, and wake 100 times a second
+    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # else Ray's agents outlive a kill by a minute
     "REPORTER_UPDATE_INTERVAL_MS": "600000",  # statistics for a dashboard, and there is none
     # While training holds every CPU, Ray would end an idle decoding process after a second, and restart it each epoch.
     "RAY_idle_worker_killing_time_threshold_ms": "120000",

@@ -13,7 +13,8 @@ import ray.data
 from numpy.typing import NDArray
 
 from swacal_ray.data.clips import MIDDLE
-from swacal_ray.data.pack import Pack, Spans
+from swacal_ray.data.pack import SPAN_COLUMNS, Pack, Spans, spans_of
+from swacal_ray.errors import DamagedFileError
 
 _BLOCK_BYTES = 16 * 2**20  # of pixels for each task: enough that Ray's overhead for a task hardly counts
 
@@ -30,7 +31,7 @@ class RayStream:
     ) -> Iterator[NDArray[np.uint8]]:
         length = size * max(_BLOCK_BYTES // (size * pack.example_bytes), 1)
         phases = np.full(len(spans), MIDDLE) if phases is None else phases
-        plan = pa.table({"shard": spans[:, 0], "start": spans[:, 1], "end": spans[:, 2], "phase": phases})
+        plan = pa.table(dict(zip(SPAN_COLUMNS, spans.T, strict=True)) | {"phase": phases})
         # Not `from_arrow`, which needs a free CPU to look at each block.
         blocks = ray.data.from_blocks(
             [plan.take(np.arange(i, min(i + length, len(plan)))) for i in range(0, len(plan), length)]
@@ -47,14 +48,18 @@ class RayStream:
             partial(_decode, pack, size), batch_size=None, batch_format="pyarrow", compute=pool, num_cpus=self.cpus
         )
         for block in decoded.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=1):
+            if "damaged" in block.column_names:
+                raise DamagedFileError(block["damaged"][0].as_py())
             for chunk in block["pixels"]:
                 yield np.frombuffer(chunk.as_buffer(), np.uint8).reshape(-1, *pack.codec.shape).copy()
 
 
 def _decode(pack: Pack, size: int, plan: pa.Table) -> pa.Table:
     """A row of raw bytes for each batch."""
-    spans = np.column_stack([plan[name] for name in ("shard", "start", "end")])
-    pixels = pack.read(spans, plan["phase"].to_numpy())
+    try:
+        pixels = pack.read(spans_of(plan), plan["phase"].to_numpy())
+    except DamagedFileError as error:  # Ray would raise an error of its own in its place
+        return pa.table({"damaged": [error.file]})
     offsets = np.r_[0 : len(pixels) : size, len(pixels)] * pack.example_bytes
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(pixels.reshape(-1))]
     return pa.table({"pixels": pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)})

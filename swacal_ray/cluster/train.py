@@ -30,8 +30,8 @@ from swacal_ray.cluster.capacity import Workers, size_workers
 from swacal_ray.cluster.connect import Parcel, silenced
 from swacal_ray.cluster.session import Session
 from swacal_ray.cluster.stream import RayStream
-from swacal_ray.errors import StorageError, SwacalError
-from swacal_ray.events import Emit, Notice, Status
+from swacal_ray.errors import DamagedFileError, StorageError, SwacalError
+from swacal_ray.events import Damaged, Emit, Notice, Status
 from swacal_ray.redact import redact
 from swacal_ray.run.executor import in_waves, work
 from swacal_ray.stages.stage import Stage
@@ -111,6 +111,9 @@ class Training:
         neighbours = int(node["GPU"] if workers.gpu else node["CPU"] // workers.cpus)  # other trials' included
         try:
             work(stages, Worker(stages[0].plan, world, self.post, stream, neighbours))
+        except DamagedFileError as error:  # may have struck one worker alone, so the driver stops them all
+            self.post(Damaged(error.file))
+            return error
         except StorageError:
             raise  # may pass, and may have struck one worker alone
         except SwacalError as error:  # struck all workers alike, and would again: a restart is no use

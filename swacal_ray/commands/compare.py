@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from swacal_ray.errors import InputError
 from swacal_ray.metrics import spread
 from swacal_ray.reporting.terminal import console, plus_minus, table
-from swacal_ray.stages.run_folder import REPORT, RunFolder
+from swacal_ray.stages.run_folder import CONFIG, REPORT, RunFolder
 from swacal_ray.store import Folder, Json
 
 _COLUMNS = {"accuracy": "accuracy %", "confidence": "conf. %", "nll": "NLL", "ece": "ECE %"}
@@ -41,7 +41,7 @@ def pool(runs: Sequence[str]) -> list[Json]:
         if not folder.impatient().has(REPORT):
             raise InputError(f"{folder} is not a finished run: it has no {REPORT}.")
         report = RunFolder(folder).report()
-        settings = {"data": RunFolder(folder).config()["run"]["data"]} | report["settings"]
+        settings = _identity(RunFolder(folder), report)
         seed = settings.pop("seed")
         group = groups[json.dumps(settings, sort_keys=True)]
         reach = max(row.get("seeds", {}).get("n", 1) for row in report["methods"].values())  # the seeds that it holds
@@ -50,6 +50,15 @@ def pool(runs: Sequence[str]) -> list[Json]:
         group[seed] = report
     everyone = [json.loads(key) for key in groups]
     return [_group(settings, everyone, seeds) for settings, seeds in zip(everyone, groups.values(), strict=True)]
+
+
+def _identity(run: RunFolder, report: Json) -> Json:
+    """All that its results depend on. The files and the code that it names count by their content."""
+    if not (recorded := run.config().get("run")):
+        raise InputError(f"{run.root} has lost its {CONFIG}. Put back the copy that MLflow has.")
+    contents = {key: value for key, value in recorded["identity"].items() if value != report["settings"].get(key)}
+    del contents["trunk epochs"]  # follows from the settings
+    return report["settings"] | contents | report["code"] | {"data": recorded["data"]}
 
 
 def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Json:

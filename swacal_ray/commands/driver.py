@@ -4,29 +4,31 @@ import os
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address
 from swacal_ray.config import Settings
-from swacal_ray.data.dataset import Dataset, prepare
+from swacal_ray.data.dataset import Dataset, Uncut
 from swacal_ray.data.manifest import Manifest
-from swacal_ray.data.pack import Pack
-from swacal_ray.data.packing import pack_here, shard_tasks
+from swacal_ray.data.pack import Shard
+from swacal_ray.data.packing import pack_here
 from swacal_ray.data.shift import prepare_shift
-from swacal_ray.errors import some
-from swacal_ray.events import Counted, Event, Notice, Status
+from swacal_ray.errors import DamagedFileError, some
+from swacal_ray.events import Counted, Damaged, Event, Notice, Status
 from swacal_ray.redact import redact_uri
 from swacal_ray.reporting.progress import Display
 from swacal_ray.reporting.tracking import Record, Tracker
 from swacal_ray.reporting.tracking_uri import is_server
 from swacal_ray.run.executor import work_here
+from swacal_ray.run.kept_splits import cut_as_before
 from swacal_ray.run.planning import completed, plan_run
 from swacal_ray.stages.plan import Plan
-from swacal_ray.stages.run_folder import PAGE, REPORT
+from swacal_ray.stages.run_folder import PAGE, REPORT, RunFolder
 from swacal_ray.stages.stage import Stage
-from swacal_ray.store import Folder, check_writable
+from swacal_ray.store import Folder, Json, check_writable
 from swacal_ray.store.lease import Lease
 from swacal_ray.study.plan import StudyPlan
 
@@ -35,6 +37,28 @@ if TYPE_CHECKING:
     from swacal_ray.cluster.train import Training
 
 P = TypeVar("P", Plan, StudyPlan)
+T = TypeVar("T")
+
+
+def repairing(command: Callable[[Settings], T]) -> Callable[[Settings], T]:
+    """A command makes whatever is missing. So it deletes a damaged file of its own, and starts over."""
+
+    @wraps(command)
+    def attempts(settings: Settings) -> T:
+        own, deleted = tuple(f"{Folder.at(place)}/" for place in (settings.storage, settings.cache)), set()
+        while True:
+            try:
+                return command(settings)
+            except DamagedFileError as error:
+                if error.file in deleted or not error.file.startswith(own):
+                    raise
+                with Display() as display:
+                    display(Notice(f"{error.file} is damaged, so it is made again."))
+                folder, name = Folder.holding(error.file)
+                folder.remove(name)
+                deleted.add(error.file)
+
+    return attempts
 
 
 class Driver(ExitStack):
@@ -78,6 +102,8 @@ class Driver(ExitStack):
                 self._lease.outlived = session.is_stuck
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, Damaged):
+            raise DamagedFileError(event.file)
         self.display(event)
         self.on_event(event)
         self._check_lease()
@@ -85,7 +111,7 @@ class Driver(ExitStack):
     def datasets(self) -> tuple[Dataset, Dataset | None]:
         """The main data, and any second test set."""
         self.display(Status("Listing the data"))
-        dataset = prepare(self.settings, self._write_shards)
+        dataset = cut_as_before(Uncut(self.settings, self._write_shards), self.settings)
         shift = prepare_shift(self.settings, dataset, self._write_shards)
         order = [f"Classes, in order: {some(dataset.classes, 20)}"] if self.settings.model.checkpoint else []
         for line in (f"Data: {dataset.describe()}", *order, *dataset.notes, *(shift.notes if shift else ())):
@@ -98,7 +124,10 @@ class Driver(ExitStack):
         # process whose working folder has been deleted.
         os.chdir(self._folder)
         plan = plan_run(self.settings, dataset, shift)
-        self.display(Notice(f"Run:  {plan.run.root}"))
+        if ":" in plan.settings.model.name and plan.run.model.names():
+            from swacal_ray.deploy.loading import check_network
+
+            check_network(plan.run)
         return plan
 
     def training(self, plan: Plan) -> "Training | None":
@@ -126,18 +155,21 @@ class Driver(ExitStack):
 
     def claim(self, plan: P, parent: Callable[[], Record]) -> None:
         """From here to the command's end, be the run's only writer. Records its settings, and opens its MLflow run."""
+        if self._lease:
+            return
         self._lease = self._at_last.enter_context(Lease(plan.run.root, lambda text: self.display(Notice(text))))
         plan.run.check_identity(plan.identity, plan.data_label)  # another job may have written it meanwhile
         if not plan.run.root.has(REPORT):  # else config.yaml describes that report, until `concluding`
-            plan.run.record(plan.settings, plan.identity, plan.data_label)
+            plan.record(plan.run, {})
         self.tracker.begin(parent())
 
-    def concluding(self, plan: Plan | StudyPlan) -> None:
-        """Training is over, and the results that follow are those of these settings."""
+    def concluding(self, plan: Plan | StudyPlan, facts: Json) -> RunFolder:
+        """Training is over. Returns the run folder for the results, which checks the lease before each write."""
+        assert self._lease is not None
         self.disconnect()
         self.emit(Status("Scoring the methods"))
-        plan.run.root.remove(REPORT)
-        plan.run.record(plan.settings, plan.identity, plan.data_label)
+        plan.record(run := RunFolder(replace(plan.run.root, guard=self._lease.confirm)), facts)
+        return run
 
     def publish(self, plan: Plan | StudyPlan, parent: Record, children: list[Record]) -> dict[str, str]:
         """Bring MLflow up to date, and say where the user can look next."""
@@ -154,12 +186,12 @@ class Driver(ExitStack):
         if self._lease:
             self._lease.check()
 
-    def _write_shards(self, manifest: Manifest, pack: Pack) -> None:
+    def _write_shards(self, write: Callable[[Shard], None], shards: list[Shard], manifest: Manifest) -> None:
         check_writable(Folder.at(self.settings.cache), "data.cache")
-        write, shards = shard_tasks(manifest, pack)
         if len(shards) == 1 and not cluster_address(self.settings.cluster):
             self.display(Status("Packing"))  # one task on this machine, so Ray Data would only add its start
-            return pack_here(manifest, pack)
-        progress = Counted("Packing", pack.count - sum(len(sources) for _, sources in shards), pack.count)
+            return pack_here(write, shards, manifest)
+        count = len(manifest.examples)
+        progress = Counted("Packing", count - sum(len(sources) for _, sources in shards), count)
         self.display(progress)
         return self.map(write, shards, lambda shard, _: progress.add(len(shard[1])), reading=manifest.root)

@@ -7,34 +7,29 @@ from functools import partial
 import pyarrow as pa
 import torch
 
-from swacal_ray.cluster.places import check_not_in_job_folder
 from swacal_ray.config.sections import Cluster
 from swacal_ray.data.codec import suffix
 from swacal_ray.deploy import export
 from swacal_ray.deploy.files import find_inputs, write_output
-from swacal_ray.deploy.predictor import Predictor
-from swacal_ray.errors import InputError
+from swacal_ray.deploy.predictor import NOT_FINITE, Predictor
+from swacal_ray.errors import InputError, SwacalError
 from swacal_ray.events import Counted
+from swacal_ray.redact import redact
 from swacal_ray.reporting.notes import describe_decisions
 from swacal_ray.reporting.progress import Display
-from swacal_ray.store import Folder, check_writable
+from swacal_ray.store import Folder
 
 MANY = 5000
 """Images, or frames of clips, from which Ray repays the seconds that it takes to start."""
 _FILES_PER_TASK = 512
-
-
-def load(run: str, method: str | None, out: str) -> Predictor:
-    folder = Folder.holding(out)[0]
-    if folder.is_local:
-        check_not_in_job_folder("--out", out, "s3://bucket/file, or an absolute path")
-    predictor = Predictor.load(run, method)
-    check_writable(folder, "the folder of --out")
-    return predictor
+_NO_GUARANTEE = (
+    "No guarantee is given for these inputs: the model's confidence on them differs from that on its held-out data by "
+    "more than chance. The thresholds are applied all the same."
+)
 
 
 def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None) -> None:
-    inputs, codec = find_inputs(location, predictor.codec), predictor.codec
+    inputs, codec = find_inputs(location, predictor.codec, out), predictor.codec
     if use_ray is None:
         use_ray = len(inputs) * (codec.frames or 1) >= MANY
     with Display() as display:
@@ -44,8 +39,11 @@ def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None)
             table = _predict_part(predictor, inputs, lambda done: display(Counted("Predicting", done, len(inputs))))
     write_output(table, out)
     unread = len(table) - table["error"].null_count
-    print(f"{len(table) - unread:,} {codec.noun}(s) predicted with {predictor.method}, in {out}")
-    for line in describe_decisions(predictor.decisions):
+    print(f"{len(table) - unread:,} {codec.noun}(s) predicted with {predictor.method}, in {redact(out)}")
+    if broken := table["error"].to_pylist().count(NOT_FINITE):
+        raise SwacalError(f"The model's outputs are not finite for {broken:,} {codec.noun}(s), which have no answer.")
+    is_void = predictor.decisions and predictor.seem_unlike_calib(table)
+    for line in [_NO_GUARANTEE] if is_void else describe_decisions(predictor.decisions):
         print(line)
     if unread == len(table):
         raise InputError(f"No {codec.noun} could be read. {table['id'][0]}: {table['error'][0]}")
@@ -56,7 +54,7 @@ def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None)
 def export_to(predictor: Predictor, out: str) -> None:
     folder, name = Folder.holding(out)
     folder.write(name, export.export(predictor, suffix(out)))
-    shape = ", ".join(map(str, predictor.codec.shape))
+    shape, out = ", ".join(map(str, predictor.codec.shape)), redact(out)
     print(f"{predictor.method} is in {out}: uint8 pixels (batch, {shape}) to {len(predictor.classes)} probabilities.")
 
 

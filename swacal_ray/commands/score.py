@@ -2,6 +2,7 @@
 
 import json
 
+from swacal_ray.commands.outputs import check_output
 from swacal_ray.data.codec import suffix
 from swacal_ray.metrics import score
 from swacal_ray.metrics.scores import score_top_label
@@ -11,8 +12,10 @@ from swacal_ray.scoring.files import read_predictions
 from swacal_ray.store import Folder
 
 
-def score_file(file: str, bins: int, as_json: bool, plot: str | None) -> None:
+def score_file(file: str, bins: int, as_json: bool, plot: str | None, force: bool = False) -> None:
     predictions = read_predictions(file)
+    if plot:
+        check_output("--plot", plot, force)
     if isinstance(predictions, TopLabel):
         scores = score_top_label(predictions.confidence, predictions.correct, bins)
         note = "NLL, Brier score and class-wise ECE are left out: they need every class's probability."

@@ -2,17 +2,17 @@
 
 from functools import partial
 
-from swacal_ray.commands.driver import Driver
+from swacal_ray.commands.driver import Driver, repairing
 from swacal_ray.config import Settings
 from swacal_ray.events import Counted, Notice
 from swacal_ray.reporting import study as views
-from swacal_ray.stages.run_folder import PAGE
 from swacal_ray.store import Json
 from swacal_ray.study.criteria import MODELS
 from swacal_ray.study.plan import RESULTS, StudyPlan, fit_problem
 from swacal_ray.study.problems import Problem
 
 
+@repairing
 def study(settings: Settings) -> None:
     plan = StudyPlan(settings)
     with Driver(settings) as driver:
@@ -29,8 +29,7 @@ def study(settings: Settings) -> None:
         if missing:
             driver.display(progress)
             driver.map(partial(fit_problem, loss=settings.confidence.loss), missing, keep)
-        driver.concluding(plan)
-        rows = plan.conclude()
-        plan.run.root.write(PAGE, views.render_study(plan.run.name, rows).encode())
+        rows = plan.conclude(run := driver.concluding(plan, {}))
+        run.write_page(views.render_study(plan.run.name, rows))
         places = driver.publish(plan, *views.study_records(plan, rows))
     views.print_study(rows, {"Results": str(plan.run.root / RESULTS)} | places)

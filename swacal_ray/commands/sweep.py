@@ -2,7 +2,7 @@
 
 import time
 
-from swacal_ray.commands.driver import Driver
+from swacal_ray.commands.driver import Driver, repairing
 from swacal_ray.config import Settings
 from swacal_ray.errors import InputError
 from swacal_ray.events import Notice, Status
@@ -15,18 +15,20 @@ from swacal_ray.sweeps.search import Grid, Sampled, label
 from swacal_ray.sweeps.trials import Trial, Trials, graph_at
 
 
+@repairing
 def sweep(settings: Settings) -> tuple[RunFolder, dict[str, str]]:
     """The finished run, and where to look next."""
     if settings.eval.extra_methods:
         raise InputError(
-            "A sweep leaves eval.extra_methods out. Add them to its winner with `swacal train`, under the same name. "
-            "After a sweep of cycle settings alone, that trains nothing again."
+            "A sweep leaves eval.extra_methods out. Add them to its winner with `swacal train` and the winner's "
+            "settings, which takes over all that the sweep has trained."
         )
     minutes = settings.sweep.deadline_minutes
     deadline = minutes and time.monotonic() + 60 * minutes
     grid = Grid(settings) if settings.sweep.search == "grid" else None  # checks every point before Ray starts
     with Driver(settings) as driver:
         base = driver.plan()
+        driver.display(Notice(f"Run:  {base.run.root}"))
         # The trials are not known yet. One that fits any data stands for the code and the parts that they all use.
         typical = graph_at(base, {"shape": "constant", "cycle_epochs": base.settings.tail_epochs / 2})
         averaging = [method.name for stage in typical.averaging for method in stage.evaluation.methods]
@@ -75,5 +77,4 @@ def _complete(typical: Graph, last: Report, grid: Grid | None, driver: Driver, d
     elif not training:
         trials.work_off(driver.run_here, deadline)
     check_any_finished(trials)
-    driver.concluding(base)
-    return last.conclude(*sweep_results(trials))
+    return last.conclude(driver.concluding(base, last.facts), *sweep_results(trials))

@@ -1,10 +1,11 @@
 """`swacal train` and `swacal calibrate`: do what the run folder still lacks."""
 
-from swacal_ray.commands.driver import Driver
+from swacal_ray.commands.driver import Driver, repairing
 from swacal_ray.config import Settings
-from swacal_ray.events import Event, Status, Stepped
+from swacal_ray.events import Event, Notice, Status, Stepped
 from swacal_ray.reporting.conclusion import Report
 from swacal_ray.reporting.records import epoch_points, run_parent, run_records
+from swacal_ray.run.beside_sweep import away_from_sweep, check_replaces_no_sweep, take_over
 from swacal_ray.run.executor import pending
 from swacal_ray.run.graph import Graph
 from swacal_ray.stages.run_folder import RunFolder
@@ -12,12 +13,17 @@ from swacal_ray.stages.train import Train, Trunk
 from swacal_ray.store import Json
 
 
+@repairing
 def train(settings: Settings) -> tuple[RunFolder, dict[str, str]]:
     """The finished run, and where to look next."""
     with Driver(settings) as driver:
-        graph = Graph(driver.plan())
+        graph = Graph(away_from_sweep(usual := driver.plan()))
+        driver.display(Notice(f"Run:  {graph.plan.run.root}"))
         last = Report(graph.plan, graph.calibrations)
-        report = last.record() or _complete(graph, last, driver)
+        if not (report := last.record()) and graph.plan is not usual:
+            driver.claim(graph.plan, lambda: run_parent(last))
+            take_over(usual, graph)
+        report = report or _complete(graph, last, driver)
         return graph.plan.run, driver.publish(graph.plan, *run_records(last, report))
 
 
@@ -31,6 +37,7 @@ def _complete(graph: Graph, last: Report, driver: Driver) -> Json:
     made = {trunk.key: make_initial(trunk, graph.needs_features) for trunk in trunks[:1]}
     training = driver.training(plan) if any(stage.needs_workers for stage in stages) else None
     driver.claim(plan, lambda: run_parent(last))
+    check_replaces_no_sweep(plan)  # one may have ended meanwhile
     for trunk in trunks:
         store_initial(trunk, made.pop(trunk.key, None))
     kinds = {s.key: s.kind for s in stages if isinstance(s, Train) and s.plan.settings.seed == plan.settings.seed}
@@ -45,5 +52,4 @@ def _complete(graph: Graph, last: Report, driver: Driver) -> Json:
         training.run(driver.session, stages)
     else:
         driver.run_here(stages)
-    driver.concluding(plan)
-    return last.conclude(graph)
+    return last.conclude(driver.concluding(plan, last.facts), graph)

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError
+from swacal_ray.redact import redact_word
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 RECORDED = ("format", "run", "versions")  # what a run's config.yaml holds besides settings
@@ -44,7 +45,9 @@ def parse_overrides(words: Sequence[str]) -> Flat:
     for word in words:
         key, equals, value = word.partition("=")
         if not equals or not key:
-            raise InputError(f"{word!r} is not a setting. Write key=value without spaces, as in train.epochs=20.")
+            raise InputError(
+                f"{redact_word(word)!r} is not a setting. Write key=value without spaces, as in train.epochs=20."
+            )
         values[key] = value
     return values
 
@@ -84,7 +87,7 @@ def _explain(error: ValidationError, values: Flat) -> str:
     lines: dict[str, str] = {}
     for problem in error.errors():
         key = ".".join(map(str, problem["loc"][:2]))
-        subject = f"{key}={values[key]}: " if key in values else f"{key}: " if key else ""
+        subject = f"{key}={redact_word(str(values[key]))}: " if key in values else f"{key}: " if key else ""
         lines.setdefault(key, subject + problem["msg"].removeprefix("Value error, "))
     return "\n".join(lines.values())
 
@@ -106,7 +109,7 @@ def read_recipe(recipe: str) -> tuple[Flat, Flat]:
     shipped = shipped_recipes()
     path = RECIPES / f"{recipe}.yaml" if recipe in shipped else Path(recipe)
     if not path.is_file():
-        raise InputError(f"{recipe} is neither a YAML file nor a shipped recipe ({', '.join(shipped)}).")
+        raise InputError(f"{redact_word(recipe)} is neither a YAML file nor a shipped recipe ({', '.join(shipped)}).")
     try:
         with path.open("rb") as file:
             document = yaml.load(file, _TextLoader)

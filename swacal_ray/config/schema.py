@@ -26,6 +26,7 @@ class Settings(Section):
     recipe: Annotated[str, AfterValidator(folder_name)] = "images"
     name: Annotated[Annotated[str, Field(max_length=120), AfterValidator(folder_name)] | None, Auto] = None
     storage: Location = "runs"
+    replace: bool = False
     seed: Seed = 0
     data: sections.Data = sections.Data()
     augment: sections.Augment = sections.Augment()
@@ -92,6 +93,11 @@ class Settings(Section):
         if self.confidence.kind != "separate":
             return 0
         return self.confidence.holdout or (0.25 if self.model.checkpoint else 0.1)
+
+    @property
+    def exact_splits(self) -> bool:
+        """Unless told, for the one data set that is known never to grow."""
+        return self.data.path == "builtin:digits" if self.data.exact_splits is None else self.data.exact_splits
 
     @property
     def interpolation(self) -> str:

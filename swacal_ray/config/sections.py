@@ -33,6 +33,7 @@ class Data(Section):
     stream: bool = False
     skip_bad: bool = False
     split_seed: values.Seed = 0
+    exact_splits: Annotated[bool | None, Auto] = None
     val_fraction: Share = 0.1
     test_fraction: Share = 0.1
     calib_fraction: Annotated[Fraction | None, Auto] = None

@@ -1,5 +1,6 @@
 """The kinds of value that settings take, and how each is read from text."""
 
+from itertools import accumulate
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
@@ -55,7 +56,17 @@ def _values(value: Any) -> Any:
     """Reads `[1, 2]` or `1,2`."""
     if not isinstance(value, str):
         return value
-    return [word.strip(" '\"") for word in value.strip("[]() ").split(",") if word.strip()]
+    words = [word.strip() for word in _unwrapped(value.strip(), "[]", "()").split(",") if word.strip()]
+    return [_unwrapped(word, "''", '""') for word in words]
+
+
+def _unwrapped(text: str, *pairs: str) -> str:
+    """Without a pair that encloses all of it, which those of `(a) or (b)` do not."""
+    for first, last in map(tuple, pairs):
+        depths = accumulate((letter == first) - (letter == last) for letter in text[:-1])
+        if len(text) > 1 and text[0] + text[-1] == first + last and (first == last or all(depths)):
+            return text[1:-1]
+    return text
 
 
 def _range(value: Any) -> Any:

@@ -17,7 +17,7 @@ from swacal_ray.data.framing import Framing
 from swacal_ray.data.images import MAX_PIXELS, UnreadableError, decode
 
 if TYPE_CHECKING:
-    from av import VideoStream
+    from av import VideoFrame, VideoStream
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".avi", ".webm", ".mov", ".mkv"})
 FOREIGN_VIDEO_SUFFIXES = frozenset({".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".3gp", ".ogv"})
@@ -28,6 +28,7 @@ MIDDLE = 0.5
 """The phase at which frames are sampled for evaluation."""
 
 _QUALITY = 95
+_HDR = {16: "PQ", 18: "HLG"}  # transfer curves, as ITU-T H.273 numbers them
 _CONTAINERS = "mov,avi,matroska"  # FFmpeg also knows playlists, which would make it open other files and hosts
 
 Frame = NDArray[np.uint8]
@@ -74,15 +75,11 @@ def pack_video(data: bytes, size: int, frames: int, framing: Framing) -> bytes:
             stream = video.streams.video[0]
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableError(f"{stream.width}×{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
-            # Counted, since many files state no length or a wrong one.
-            packets = [packet for packet in video.demux(stream) if packet.size]
-            _check_whole(stream, packets)
+            packets = _whole_packets(stream)  # counted, since many files state no length or a wrong one
             wanted = set(kept(sum(not packet.is_discard for packet in packets), frames).tolist())
             pictures = (picture for packet in [*packets, None] for picture in stream.decode(packet))
             upright: Iterator[Image.Image] = (
-                picture.to_image().rotate(picture.rotation, expand=True)
-                for number, picture in enumerate(pictures)
-                if number in wanted
+                _upright(picture) for number, picture in enumerate(pictures) if number in wanted
             )
             return _record(framing.square(picture, size) for picture in upright)
     except av.FFmpegError as error:
@@ -97,16 +94,30 @@ def sample_frames(record: bytes, phase: float, out: NDArray[np.uint8]) -> None:
         simplejpeg.decode_jpeg(memoryview(record)[bounds[position] : bounds[position + 1]], buffer=frame)
 
 
-def _check_whole(stream: "VideoStream", packets: list[Any]) -> None:
+def _upright(picture: "VideoFrame") -> Image.Image:
+    if curve := _HDR.get(picture.color_trc):
+        raise UnreadableError(
+            f"it is HDR ({curve}), whose tones would be wrong. Convert it, as with `ffmpeg -i in.mov -vf "
+            "zscale=t=linear,tonemap=hable,zscale=t=bt709:p=bt709:m=bt709,format=yuv420p out.mp4`"
+        )
+    return picture.to_image().rotate(picture.rotation, expand=True)
+
+
+def _whole_packets(stream: "VideoStream") -> list[Any]:
     """A file that was cut off still decodes, but only to the beginning of its clip."""
-    container, last = stream.container, max((packet.pts or packet.dts or 0 for packet in packets), default=0)
+    container: Any = stream.container
+    packets, seconds = [], 0.0
+    for packet in (packet for packet in container.demux() if packet.size):
+        packets += [packet] if packet.stream is stream else []
+        seconds = max(seconds, float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * packet.time_base))
     if stream.frames:  # AVI also counts frames that were dropped, and numbers its packets by frame
+        last = max((packet.pts or packet.dts or 0 for packet in packets), default=0)
         is_cut = (last + 1 if container.format.name == "avi" else len(packets)) < stream.frames - 2
-    else:  # only a duration, in microseconds, which may be that of a longer sound track
-        seconds = float(last * (stream.time_base or 0)) + 2 / float(stream.average_rate or 1)
-        is_cut = len(container.streams) == 1 and seconds < 0.9e-6 * (getattr(container, "duration", None) or 0)
+    else:  # only a duration, in microseconds, which is that of the longest stream
+        is_cut = seconds + 2 / float(stream.average_rate or 1) < 0.9e-6 * (container.duration or 0)
     if is_cut:
         raise UnreadableError(f"it is cut off after {len(packets):,} frames")
+    return packets
 
 
 def _record(frames: Iterator[Frame]) -> bytes:

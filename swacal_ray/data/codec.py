@@ -1,13 +1,15 @@
 """An example between its files and the network. Training, evaluation and prediction all go this way."""
 
+import hashlib
 import posixpath
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swacal_ray.config import Settings
 from swacal_ray.data import clips, images
+from swacal_ray.data.deep_colour import is_deep_colour
 from swacal_ray.data.framing import Framing
 from swacal_ray.store import Folder
 
@@ -26,7 +28,7 @@ class Codec:
     def of(cls, settings: Settings) -> "Codec":
         data = settings.data
         framing = Framing(data.resize, data.fit, settings.interpolation, data.window, settings.plain_decoding)
-        return cls(data.size, data.frames, framing)
+        return cls(data.size, data.frames, replace(framing, deep_colour=bool(data.window)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -35,6 +37,12 @@ class Codec:
     @property
     def noun(self) -> str:
         return "clip" if self.frames else "image"
+
+    def digest(self, content: Content) -> str:
+        """Colour that is read at full depth counts as other data than it did when it was not."""
+        files = list(content.values()) if isinstance(content, dict) else [content]
+        depth = b"deep" * (self.framing.deep_colour and any(map(is_deep_colour, files)))
+        return hashlib.sha256(b"".join([*files, depth])).hexdigest()[:32]
 
     def pack(self, content: Content) -> bytes:
         """An example's record. An image's is its raw pixels."""
@@ -63,4 +71,6 @@ def read_example(folder: Folder, name: str, frames: int | None) -> Content:
     if not frames or suffix(name) in clips.VIDEO_SUFFIXES | clips.FOREIGN_VIDEO_SUFFIXES:
         return folder.read(name)
     names = clips.in_numeric_order([file for file in (folder / name).names() if suffix(file) in images.SUFFIXES])
+    if len(names) < 2 and folder.size(name) is not None:  # a file after all, whatever its name
+        return folder.read(name)
     return (folder / name).read_all([names[position] for position in clips.kept(len(names), frames)])

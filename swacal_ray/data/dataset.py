@@ -1,18 +1,19 @@
 """A manifest that has been packed and split: all that training and evaluation know of the data."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swacal_ray.config import Settings, fingerprint
+from swacal_ray.data.cuts import Cut, Cutter
 from swacal_ray.data.manifest import OPEN, SPLITS, Example, Manifest
 from swacal_ray.data.pack import Pack, Spans
 from swacal_ray.data.packing import Packer, pack_here, packed
 from swacal_ray.data.sources import read_manifest
-from swacal_ray.data.splits import cut_splits, find_units
+from swacal_ray.data.splits import find_units
 from swacal_ray.data.subsets import thin
 from swacal_ray.errors import InputError, some
 
@@ -53,6 +54,7 @@ class Dataset:
     """Of content, labels and splits: copying or touching the files leaves it as it is."""
     notes: list[str]
     skipped: int
+    cut: Cut
 
     def describe(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
@@ -60,48 +62,50 @@ class Dataset:
 
     def load_images(self) -> dict[str, NDArray[np.uint8]]:
         """Each split's pixels as (n, size, size, 3), reading every shard once."""
-        pixels = {name: np.empty((len(split), *self.pack.codec.shape), np.uint8) for name, split in self.splits.items()}
-        for first_row, shard in self.pack.read_images():
-            for name, split in self.splits.items():
-                start, stop = np.searchsorted(split.spans[:, 0], [first_row, first_row + 1])
-                pixels[name][start:stop] = shard[split.spans[start:stop, 1] // self.pack.example_bytes]
-        return pixels
+        return self.pack.read_images({name: split.spans for name, split in self.splits.items()})
 
 
-def prepare(settings: Settings, write_shards: Packer = pack_here) -> Dataset:
-    manifest = read_manifest(settings)
-    manifest, pack, digests, spans = packed(manifest, settings, write_shards)
-    data, units = settings.data, find_units(manifest.examples, digests)
-    examples = _with_splits(manifest, units, settings)
-    sizes = {"train": data.train_size, "val": data.val_size, "test": data.test_size}
-    splits, content = {}, []
-    for name in (*SPLITS, OPEN):
-        rows = [row for row, example in enumerate(examples) if example.split == name]
-        rows = [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]
-        if rows or name == "train":
-            splits[name] = Split.of([examples[row] for row in rows], manifest.classes, units[rows], spans[rows])
-            content += [
-                (name, examples[row].id, examples[row].label, examples[row].group, digests[row]) for row in rows
-            ]
-        elif name in ("val", "test"):
-            raise InputError(f"No {pack.codec.noun} of the chosen classes is left for the {name} split.")
+class Uncut:
+    """The data, listed and packed."""
 
-    notes = [*manifest.notes, *_copies_across_splits(manifest, digests)]
-    for name in ("train", "val", "test"):
-        absent = [manifest.classes[label] for label in np.setdiff1d(range(len(manifest.classes)), splits[name].labels)]
-        if absent and len(splits[name]):
-            notes.append(f"The {name} split has no {pack.codec.noun}s of {some(absent)}.")
-    return Dataset(pack, manifest.classes, splits, fingerprint(manifest.classes, content), notes, len(manifest.faults))
+    def __init__(self, settings: Settings, write_shards: Packer = pack_here) -> None:
+        self._manifest, self._pack, self._digests, self._spans = packed(read_manifest(settings), settings, write_shards)
+        self._settings, self._units = settings, find_units(self._manifest.examples, self._digests)
+        self.cutter = Cutter(self._manifest, self._digests, self._units, settings)
+
+    def cut(self, earlier: Mapping[str, str]) -> Dataset:
+        """`earlier` has the splits that examples were in before, by their digests."""
+        is_exact = self._settings.exact_splits and not self.cutter.knows_any(earlier)
+        return self.split(self.cutter.exactly() if is_exact else self.cutter.by_name(earlier))
+
+    def split(self, cut: Cut) -> Dataset:
+        manifest, data, noun = self._manifest, self._settings.data, self._pack.codec.noun
+        examples, classes = manifest.examples, manifest.classes
+        sizes = {"train": data.train_size, "val": data.val_size, "test": data.test_size}
+        splits, content = {}, []
+        for name in (*SPLITS, OPEN):
+            rows = [row for row, split in enumerate(cut.splits) if split == name]
+            rows = [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]
+            if rows or name == "train":
+                own = [examples[row] for row in rows]
+                splits[name] = Split.of(own, classes, self._units[rows], self._spans[rows])
+                content += [
+                    (name, e.id, e.label, e.group, self._digests[row]) for row, e in zip(rows, own, strict=True)
+                ]
+            elif name in ("val", "test"):
+                raise InputError(f"No {noun} of the chosen classes is left for the {name} split.")
+
+        notes = [*manifest.notes, *_copies_across_splits(manifest, self._digests)]
+        for name in ("train", "val", "test"):
+            absent = [classes[label] for label in np.setdiff1d(range(len(classes)), splits[name].labels)]
+            if absent and len(splits[name]):
+                notes.append(f"The {name} split has no {noun}s of {some(absent)}.")
+        return Dataset(self._pack, classes, splits, fingerprint(classes, content), notes, len(manifest.faults), cut)
 
 
-def _with_splits(manifest: Manifest, units: NDArray[np.int64], settings: Settings) -> list[Example]:
-    """A checkpoint has seen the training data, so with one all that is cut comes from the validation data."""
-    examples, data = manifest.examples, settings.data
-    if manifest.test_from_val:
-        examples = cut_splits(examples, units, {"test": 0.5}, data.split_seed, source="val")
-    fractions = {"test": data.test_fraction, "val": data.val_fraction, "calib": settings.calib_fraction}
-    fractions["holdout"] = settings.holdout_fraction
-    return cut_splits(examples, units, fractions, data.split_seed, "val" if settings.model.checkpoint else "train")
+def prepare(settings: Settings) -> Dataset:
+    """As if no run had used this data before."""
+    return Uncut(settings).cut({})
 
 
 def _copies_across_splits(manifest: Manifest, digests: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 _MOST_RESIZED = 2**26  # pixels
@@ -22,6 +22,8 @@ class Framing:
     """The stored values that become black and white."""
     plain: bool = False
     """Decode as `Image.open(file).convert("RGB")` does: at full size, blind to EXIF and to transparency."""
+    deep_colour: bool = False
+    """Whether the window applies to all 16 bits of colour. Models of format 1 were trained on the upper 8."""
 
     def square(self, image: Image.Image, size: int) -> NDArray[np.uint8]:
         side = self.resize or size
@@ -44,13 +46,12 @@ class Framing:
                 )
             if not self.window and not 0 <= values.min() <= values.max() <= white:
                 raise ValueError(f"its values run from {values.min():g} to {values.max():g}; give data.window=LOW,HIGH")
-            return _windowed(values, *(self.window or (0, white)))
+            return Image.fromarray(windowed(values, *(self.window or (0, white)))).convert("RGB")
         if image.has_transparency_data and not self.plain:  # what lies under a transparent pixel is arbitrary
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("RGB")
-        return _windowed(np.asarray(image, dtype=np.float32), *self.window) if self.window else image
+        return Image.fromarray(windowed(np.asarray(image), *self.window)) if self.window else image
 
 
-def _windowed(values: NDArray[np.float32], low: float, high: float) -> Image.Image:
-    levels = np.rint((values.clip(low, high) - low) * (255 / (high - low)))
-    return Image.fromarray(levels.astype(np.uint8)).convert("RGB")
+def windowed(values: ArrayLike, low: float, high: float) -> NDArray[np.uint8]:
+    return np.rint((np.asarray(values, np.float32).clip(low, high) - low) * (255 / (high - low))).astype(np.uint8)

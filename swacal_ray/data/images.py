@@ -2,12 +2,14 @@
 
 import io
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
-from swacal_ray.data.framing import Framing
+from swacal_ray.data.deep_colour import full_depth, is_deep_colour
+from swacal_ray.data.framing import Framing, windowed
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2"}
@@ -22,6 +24,7 @@ FOREIGN_SUFFIXES = frozenset(
 FROM_DICOM = "Convert DICOM to 16-bit PNG, as with `dcmj2pnm +on2 in.dcm out.png`, and set data.window."
 
 MAX_PIXELS = 150_000_000
+_SUBFILE_TYPE = 254  # a TIFF tag, whose lowest bit marks a smaller copy of another page
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
 
 
@@ -35,12 +38,40 @@ def decode(data: bytes, size: int, framing: Framing) -> NDArray[np.uint8]:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
+            _check_single(image)
+            if framing.deep_colour and is_deep_colour(data):
+                return replace(framing, window=None).square(_at_full_depth(image, data, framing), size)
             if framing.plain:
                 return framing.square(image, size)
             image.draft(None, (2 * (framing.resize or size),) * 2)  # a large JPEG decodes far faster at a fraction
             return framing.square(ImageOps.exif_transpose(image), size)
     except UnidentifiedImageError:
-        reason = "not an image in a known format" if data else "the file is empty"
-        raise UnreadableError(f"it is DICOM. {FROM_DICOM}" if data[128:132] == b"DICM" else reason) from None
+        why = "not an image in a known format" if data else "the file is empty"
+        raise UnreadableError(f"it is DICOM. {FROM_DICOM}" if data[128:132] == b"DICM" else why) from None
     except Exception as error:  # on damaged files Pillow's decoders raise almost anything
-        raise UnreadableError(str(error)) from None
+        raise UnreadableError(reason(error)) from None
+
+
+def reason(error: BaseException) -> str:
+    return str(error.__cause__ or error) or type(error).__name__
+
+
+def _check_single(image: Image.Image) -> None:
+    """What cameras add to a picture, such as a preview or a depth map, does not count."""
+    if image.format == "TIFF":
+        pages = sum(not page.getexif().get(_SUBFILE_TYPE, 0) & 1 for page in ImageSequence.Iterator(image))
+        image.seek(0)
+    else:
+        pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    if pages > 1:
+        raise ValueError(f"it has several pages or frames ({pages:,}); save each as a file of its own")
+
+
+def _at_full_depth(image: Image.Image, data: bytes, framing: Framing) -> Image.Image:
+    assert framing.window is not None
+    values, orientation = full_depth(data), image.getexif().get(ExifTags.Base.Orientation, 1)
+    picture = Image.fromarray(
+        np.dstack([windowed(values[..., :3], *framing.window), (values[..., 3] >> 8).astype("u1")])
+    )
+    picture.getexif()[ExifTags.Base.Orientation] = orientation
+    return picture if framing.plain else ImageOps.exif_transpose(picture)

@@ -17,10 +17,11 @@ from swacal_ray.data.manifest import locate
 from swacal_ray.store import Folder
 
 Stamps = dict[str, str]
+_LEASE = ".lease"  # which every run folder has
 
 
 def list_files(root: Folder) -> Stamps:
-    """By path below `root`. Links are followed, and what operating systems hide is left out.
+    """By path below `root`. Links are followed, and left out are run folders and what systems hide.
 
     An empty folder is listed with a slash at its end.
     """
@@ -29,14 +30,16 @@ def list_files(root: Folder) -> Stamps:
     found = root.impatient().request(lambda: root.fs.find(root.url, detail=True))
     prefix = root.url.removeprefix("s3://") + "/"
     paths = {path.removeprefix(prefix): info for path, info in found.items() if not path.endswith("/")}
-    return {path: _s3_stamp(info) for path, info in paths.items() if not any(map(_is_hidden, path.split("/")))}
+    runs = tuple(path.partition(f"/{_LEASE}/")[0] + "/" for path in paths if f"/{_LEASE}/" in path)
+    shown = (path for path in paths if not path.startswith(runs) and not any(map(_is_hidden, path.split("/"))))
+    return {path: _s3_stamp(paths[path]) for path in shown}
 
 
-def list_folders(root: Folder) -> Stamps:
-    """The folders directly in `root`, without looking inside. S3 has no stamp for a folder."""
+def list_folders(root: Folder) -> set[str]:
+    """The folders directly in `root`, without looking inside."""
     if not root.is_local or not root.has(""):
-        return dict.fromkeys(root.names(), "")
-    return {entry.name: str(entry.stat().st_mtime_ns) for entry in os.scandir(root.url) if entry.is_dir()}
+        return set(root.names())
+    return {entry.name for entry in os.scandir(root.url) if entry.is_dir()}
 
 
 def find_images(files: Stamps) -> Stamps:
@@ -87,7 +90,10 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
     real = os.path.realpath(folder)
     if real in above:  # a link back to a parent
         return
-    entries = [entry for entry in os.scandir(folder) if not _is_hidden(entry.name)]
+    entries = list(os.scandir(folder))
+    if prefix and any(entry.name == _LEASE for entry in entries):
+        return
+    entries = [entry for entry in entries if not _is_hidden(entry.name)]
     if prefix and not entries:
         yield prefix, ""
     for entry in entries:
@@ -102,7 +108,8 @@ def _is_hidden(name: str) -> bool:
 
 
 def _local_stamp(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}"
+    """Copying and unpacking can set the time of modification back, but not that of the change."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def _s3_stamp(info: dict[str, Any]) -> str:

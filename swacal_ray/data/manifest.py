@@ -57,6 +57,8 @@ class Manifest:
     """Rows of a label file that give no example, each with its line and the reason."""
     advice: str = ""
     """What usually mends those."""
+    is_stamped: bool = True
+    """Else the examples are stamped once it is known which of them are used."""
     read: Callable[[str], Content] | None = None
     """Gives an example's content, from its `source`."""
     code: dict[str, str] = field(default_factory=dict)

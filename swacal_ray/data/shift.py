@@ -34,6 +34,6 @@ def prepare_shift(settings: Settings, main: Dataset, write_shards: Packer = pack
     split = Split.of(manifest.examples, main.classes, find_units(manifest.examples, digests), spans)
     content = [(e.id, e.label, e.group, digest) for e, digest in zip(manifest.examples, digests, strict=True)]
     notes = [f"In the shifted data: {note}" for note in manifest.notes]
-    if copies := len(set(digests) & set(main.pack.index()[0])):
+    if copies := len(set(digests) & set(main.cut.digests)):
         notes.append(f"{copies:,} file(s) of the shifted data are also in the main data, which flatters results.")
-    return Dataset(pack, main.classes, {SHIFT: split}, fingerprint(content), notes, len(manifest.faults))
+    return Dataset(pack, main.classes, {SHIFT: split}, fingerprint(content), notes, len(manifest.faults), main.cut)

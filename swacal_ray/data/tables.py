@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from swacal_ray.errors import InputError
 from swacal_ray.store import read_input
-from swacal_ray.store.folder import parse_parquet
+from swacal_ray.store.documents import open_parquet
 
 PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
 TABLES = (".csv", ".tsv", *PARQUET, *_WORKBOOKS)
@@ -136,15 +136,25 @@ def find_header(lines: Sequence[str], required: Sequence[set[str]]) -> tuple[int
 
 def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     try:
-        table = parse_parquet(data)
+        parquet = open_parquet(data)
+        plain = [f.name for f in parquet.schema_arrow if column_name(f.name) in wanted or _is_plain(f.type)]
+        table = parquet.read(plain, use_threads=False)
         columns = [
             column.cast(pa.string()).fill_null("").to_pylist()
             if name in wanted
             else ["" if cell is None else str(cell) for cell in column.to_pylist()]
             for name, column in zip(_names(table.column_names), table.columns, strict=True)
         ]
-    except pa.ArrowException as error:
+    except (pa.ArrowException, OSError) as error:
         raise InputError(f"{location} cannot be read as Parquet with text or number columns: {error}") from None
     yield "header", table.column_names
     for number, cells in enumerate(zip(*columns, strict=True), start=1):
         yield f"row {number}", list(cells)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Not so pictures, embeddings and the like, which are no cell of text."""
+    if pa.types.is_dictionary(kind):
+        return _is_plain(kind.value_type)
+    kind = getattr(kind, "storage_type", kind)
+    return not pa.types.is_nested(kind) and "binary" not in str(kind)

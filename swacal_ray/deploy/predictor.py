@@ -1,9 +1,8 @@
 """A stored model, ready to predict."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,25 +10,25 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from swacal_ray.calibration.decisions import Rules, certify, decide
-from swacal_ray.calibration.guarantees import Evidence
+from swacal_ray.calibration.decisions import Rules, certify, decide, with_counts
+from swacal_ray.calibration.guarantees import Evidence, seem_to_differ
 from swacal_ray.config import build
-from swacal_ray.data.codec import Codec, read_example
-from swacal_ray.data.images import UnreadableError
-from swacal_ray.errors import InputError, StorageError
-from swacal_ray.methods.model import Model, build_model
-from swacal_ray.methods.spec import CARD, ModelSpec
-from swacal_ray.metrics import SOFTMAX, Floats, Predictions
-from swacal_ray.stages import upgrade
-from swacal_ray.stages.run_folder import REPORT
+from swacal_ray.data.codec import Codec, read_example, suffix
+from swacal_ray.data.images import SUFFIXES, UnreadableError, reason
+from swacal_ray.deploy.loading import load_model
+from swacal_ray.errors import InputError, StorageError, SwacalError
+from swacal_ray.methods.model import Model
+from swacal_ray.metrics import SOFTMAX, Floats
 from swacal_ray.store import Folder, Json
-from swacal_ray.store.tensors import read_tensors
 from swacal_ray.swa.batchnorm import evaluating
 
 Source = str | Path | bytes
 """A file or a folder of frames, on a disk or in S3; or a file's content."""
 
+NOT_FINITE = "the model's outputs for it are not finite"
+
 _BATCH_BYTES = 2**23
+_MOST_UNKNOWN_BYTES = 2**29  # of a file that is read only to see whether it is an image
 
 
 @dataclass(frozen=True)
@@ -43,25 +42,8 @@ class Predictor:
 
     @classmethod
     def load(cls, run: str | Path, method: str | None = None) -> "Predictor":
-        root = Folder.at(run).impatient()
-        model = root / "model" if root.has(f"model/{CARD}") else root
-        if not model.has(CARD):
-            raise InputError(f"{root} is neither a finished run nor its model/ folder: it has no {CARD}.")
-        card, home = model.read_json(CARD), model
-        if method in (None, card["method"]):
-            val, calib = (
-                Evidence.from_table(model.read_table(f"evidence-{split}.parquet")) for split in ("val", "calib")
-            )
-        else:
-            methods: Json = root.read_json(REPORT)["methods"] if root.has(REPORT) else {card["method"]: {}}
-            if method not in methods:
-                raise InputError(f"{root} has no method {method}. It has {', '.join(methods)}.")
-            # The stored decisions were certified for the selected method alone.
-            card, home = card | methods[method]["blueprint"] | {"method": method, "decisions": {}}, root
-            val, calib = (_evidence(root / "predictions", f"{method}.{split}.parquet") for split in ("val", "calib"))
-
-        spec = ModelSpec(**upgrade.spec(card))
-        return cls(build_model(spec, partial(read_tensors, home)), val, calib, spec.decisions)
+        module, val, calib = load_model(Folder.at(run).impatient(), method)
+        return cls(module, val, calib, with_counts(module.spec.decisions, calib, module.spec.classes))
 
     @property
     def method(self) -> str:
@@ -98,11 +80,23 @@ class Predictor:
 
     def preprocess(self, sources: Sequence[Source]) -> NDArray[np.uint8]:
         """The pixels that `module` and an exported model take."""
-        return self.codec.decode([self._record(source) for source in sources])
+        return self.codec.decode([self._record(source) for source in _listed(sources)])
 
     def probabilities(self, pixels: NDArray[np.uint8]) -> Floats:
         """(n, classes), calibrated."""
-        return self._judged(pixels)[0]
+        pixels, shape = np.asarray(pixels), ", ".join(map(str, self.codec.shape))
+        if pixels.dtype != np.uint8 or pixels.shape[1:] != self.codec.shape:
+            raise InputError(
+                f"This model takes uint8 pixels of shape (n, {shape}), as `preprocess` gives them, and not "
+                f"{pixels.dtype} of shape {pixels.shape}."
+            )
+        if not np.isfinite(probs := self._judged(np.ascontiguousarray(pixels))[0]).all():
+            raise SwacalError(f"Example {np.isfinite(probs).all(axis=1).argmin()} has no answer: {NOT_FINITE}.")
+        return probs
+
+    def seem_unlike_calib(self, predicted: pa.Table) -> bool:
+        """Whether the rows that `predict` gave are seen to differ from the held-out data, so no guarantee holds."""
+        return seem_to_differ(predicted["confidence"].drop_null().to_numpy(), self.val, self.calib)
 
     def predict(
         self,
@@ -110,8 +104,10 @@ class Predictor:
         ids: Sequence[str] | None = None,
         on_batch: Callable[[int], None] = lambda done: None,
     ) -> pa.Table:
-        """A row for each source, in order. One that cannot be read has its reason in `error`, and nothing else."""
-        sources = [sources] if isinstance(sources, Source) else list(sources)
+        """A row for each source, in order. One that gets no answer has the reason in `error`, and nothing else."""
+        sources = _listed(sources)
+        if ids is not None and len(ids) != len(sources):
+            raise InputError(f"There are {len(ids):,} ids for {len(sources):,} inputs.")
         size = min(max(_BATCH_BYTES // math.prod(self.codec.shape), 1), 256)
         probs = np.full((len(sources), len(self.classes)), np.nan)
         learned = {column: np.full(len(sources), np.nan) for column in self.module.scorers}
@@ -121,13 +117,15 @@ class Predictor:
             for row in range(start, min(start + size, len(sources))):
                 try:
                     records[row] = self._record(sources[row])
-                except (UnreadableError, OSError, StorageError) as error:
-                    errors[row] = str(error.__cause__ or error)
+                except (UnreadableError, OSError, StorageError, InputError) as error:
+                    errors[row] = reason(error)
             if records:
                 probs[list(records)], confidences = self._judged(self.codec.decode(list(records.values())))
                 for column, values in confidences.items():
                     learned[column][list(records)] = values
             on_batch(row + 1)
+        for broken in np.flatnonzero(~np.isfinite(np.column_stack([probs, *learned.values()])).all(axis=1)):
+            errors[broken] = errors[broken] or NOT_FINITE
         ids = ids or [str(row if isinstance(source, bytes) else source) for row, source in enumerate(sources)]
         return self._table(ids, probs, learned, errors)
 
@@ -137,10 +135,12 @@ class Predictor:
         return probs.cpu().numpy(), {column: values.cpu().numpy() for column, values in learned.items()}
 
     def _record(self, source: Source) -> bytes:
-        codec = self.codec
-        return codec.pack(
-            source if isinstance(source, bytes) else read_example(*Folder.holding(str(source)), codec.frames)
-        )
+        if isinstance(source, bytes):
+            return self.codec.pack(source)
+        folder, name = Folder.holding(str(source))
+        if not self.codec.frames and suffix(name) not in SUFFIXES and (folder.size(name) or 0) > _MOST_UNKNOWN_BYTES:
+            raise UnreadableError(f"it has no image's suffix, and over {_MOST_UNKNOWN_BYTES >> 20} MB")
+        return self.codec.pack(read_example(folder, name, self.codec.frames))
 
     def _table(
         self, ids: Sequence[str], probs: Floats, learned: dict[str, Floats], errors: list[str | None]
@@ -156,7 +156,7 @@ class Predictor:
             columns[column] = pa.array(values, mask=unread)
         outcomes = decide(self.decisions, probs, confidence, self.classes)
         if "answer" in outcomes:
-            columns["answered"] = pa.array(outcomes["answer"])
+            columns["answered"] = pa.array(outcomes["answer"] & ~unread)
         if "set" in outcomes:
             order = np.argsort(-probs, axis=1)
             sets = [names[ranks[kept[ranks]]].tolist() for kept, ranks in zip(outcomes["set"], order, strict=True)]
@@ -167,5 +167,11 @@ class Predictor:
         return pa.table(columns | {"error": pa.array(errors, pa.string())})
 
 
-def _evidence(predictions: Folder, name: str) -> Evidence:
-    return Evidence.of(Predictions.from_table(predictions.read_table(name)) if predictions.has(name) else None)
+def _listed(sources: Source | Sequence[Source]) -> list[Source]:
+    listed = list(sources) if isinstance(sources, Iterable) and not isinstance(sources, Source) else [sources]
+    if odd := [type(source).__name__ for source in listed if not isinstance(source, Source)]:
+        raise InputError(
+            f"Give paths, or the content of files as bytes, and not {odd[0]}. Pixels that are already of the model's "
+            "size go to `probabilities`."
+        )
+    return listed

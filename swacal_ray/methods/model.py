@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from swacal_ray.calibration import CALIBRATORS, SCORERS, Calibrator, Scorer
 from swacal_ray.calibration.base import Outputs
 from swacal_ray.calibration.fitted import Fitted
+from swacal_ray.methods.probe import changed_code, check_probe, probe_part
 from swacal_ray.methods.spec import ModelSpec, Stored
 from swacal_ray.networks.building import build
 from swacal_ray.networks.classifier import Classifier
@@ -27,7 +28,7 @@ class Model(nn.Module):
 
     def __init__(self, spec: ModelSpec, members: list[Classifier], fitted: Parts, dtype: torch.dtype) -> None:
         super().__init__()
-        self.spec, self.dtype, self._members, self.members = spec, dtype, members, nn.ModuleList(members)
+        self.spec, self.dtype, self.classifiers, self.members = spec, dtype, members, nn.ModuleList(members)
         self.calibrator = fitted[0] and Fitted.of(fitted[0].part, fitted[0].state, dtype)
         self.scorers = {column: Fitted.of(one.part, one.state, dtype) for column, one in fitted[1].items()}
         parts = (fitted.part for fitted in (self.calibrator, *self.scorers.values()) if fitted)
@@ -46,7 +47,7 @@ class Model(nn.Module):
 
     def passes(self, pixels: Tensor) -> list[Pass]:
         return [
-            forward_pass(member, pixels, self.spec.dropout_samples, self.needs_features) for member in self._members
+            forward_pass(member, pixels, self.spec.dropout_samples, self.needs_features) for member in self.classifiers
         ]
 
     def ensemble(self, pixels: Tensor) -> Ensemble:
@@ -57,15 +58,23 @@ class Model(nn.Module):
 
     def in_float32(self) -> "Model":
         """For runtimes that have no float64, and where speed counts for more than the last digits."""
-        return Model(self.spec, self._members, (self.calibrator, self.scorers), torch.float32).eval()
+        return Model(self.spec, self.classifiers, (self.calibrator, self.scorers), torch.float32).eval()
 
 
 def build_model(spec: ModelSpec, read: Read) -> Model:
+    return Model(spec, build_members(spec, read), load_fitted(spec, read), torch.float64).eval()
+
+
+def build_members(spec: ModelSpec, read: Read) -> list[Classifier]:
     with torch.random.fork_rng(devices=[]):  # building draws numbers, which are the caller's
         members = [build(spec.architecture) for _ in spec.members]
     for member, file in zip(members, spec.members, strict=True):
-        member.load(read(file)[0])
-    return Model(spec, members, load_fitted(spec, read), torch.float64).eval()
+        weights = read(file)[0]
+        try:
+            member.load(weights)
+        except RuntimeError as error:
+            raise changed_code(spec.architecture.name) from error
+    return members
 
 
 def combined(spec: ModelSpec, ensemble: Ensemble) -> Outputs:
@@ -77,7 +86,10 @@ def combined(spec: ModelSpec, ensemble: Ensemble) -> Outputs:
 
 def load_fitted(spec: ModelSpec, read: Read) -> Parts:
     def load(part: type[Calibrator | Scorer], stored: Stored) -> Fitted:
-        return Fitted.of(part(), stored.numbers | (read(stored.file)[0] if stored.file else {}))
+        fitted = Fitted.of(part(), stored.numbers | (read(stored.file)[0] if stored.file else {}))
+        if stored.probe:
+            check_probe(probe_part(fitted, len(spec.classes), stored.probe[0]), stored.probe[1], stored.part)
+        return fitted
 
     calibrator = load(find(spec.calibrator.part, CALIBRATORS, Calibrator), spec.calibrator) if spec.calibrator else None
     return calibrator, {column: load(find(one.part, SCORERS, Scorer), one) for column, one in spec.scorers.items()}

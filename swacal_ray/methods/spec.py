@@ -1,6 +1,6 @@
 """`ModelSpec` says all that a model is. Evaluation, `predict`, export and serving build from it with `build_model`."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,7 +9,6 @@ from swacal_ray.networks.architecture import Architecture
 from swacal_ray.stages.stage import Stage
 from swacal_ray.store import Json
 
-CARD = "model.json"
 SHARED = {"architecture", "framing", "classes", "decisions"}
 """The fields that a run's report does not repeat for each method."""
 
@@ -21,6 +20,8 @@ class Stored(BaseModel):
     numbers: dict[str, Any] = {}
     file: str | None = None
     """With the rest of its state."""
+    probe: tuple[int, list[float]] | None = None
+    """If it is a user's: the width of the features that it takes, and what it gives for fixed inputs."""
 
 
 class ModelSpec(BaseModel):
@@ -42,7 +43,7 @@ class ModelSpec(BaseModel):
     """The scorer that gives the confidence, if the softmax does not."""
     decisions: dict[str, Json] = {}
 
-    def but(self, **changes: Any) -> "ModelSpec":
+    def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     @property

@@ -1,6 +1,7 @@
 """Figures for single classes. At 2% prevalence, "always healthy" has 98% accuracy and almost no ECE."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swacal_ray.metrics.calibration import equal_width
 from swacal_ray.metrics.intervals import accuracy_interval
@@ -9,12 +10,25 @@ from swacal_ray.metrics.ranking import Ranking
 from swacal_ray.metrics.scores import Scores, reliability, score, shared
 
 IMBALANCED = 3
+_ENOUGH = 10  # examples, to tell how common a class is
 
 
 def is_imbalanced(labels: Ints) -> bool:
     """Whether the commonest class is at least three times the rarest."""
     counts = np.unique(labels, return_counts=True)[1]
     return bool(len(counts) and counts.max() >= IMBALANCED * counts.min())
+
+
+def too_rare(labels: Ints, classes: int) -> NDArray[np.bool_]:
+    """Whether each class is both far rarer than the commonest, and too rare to say by how much."""
+    counts = np.bincount(labels, minlength=classes)
+    return (counts < _ENOUGH) & (IMBALANCED * counts <= counts.max())
+
+
+def given_up(before: Predictions, after: Predictions) -> Ints:
+    """The classes of which `before` finds several examples, and `after` less than a quarter as many."""
+    was, now = (np.bincount(p.labels[p.correct], minlength=p.log_probs.shape[1]) for p in (before, after))
+    return np.flatnonzero((was > 1) & (4 * now < was))
 
 
 def by_class(predictions: Predictions, classes: list[str], bins: int) -> list[Scores]:

@@ -17,3 +17,7 @@ class Architecture:
     std: tuple[float, ...] = IMAGENET_STD
     confidence: str | None = None
     """The kind of confidence network that is part of it."""
+
+    @property
+    def is_users(self) -> bool:
+        return ":" in self.name

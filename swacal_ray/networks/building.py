@@ -24,7 +24,7 @@ DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 def describe(name: str, classes: int, size: int, dropout: float, frames: int | None = None) -> Architecture:
     """The architecture that `name` stands for. A bare name is looked up in timm, then in torchvision."""
     architecture = Architecture(name, classes, size, dropout, frames)
-    if name in _OURS or ":" in name:
+    if name in _OURS or architecture.is_users:
         return architecture
     import timm
     import torchvision
@@ -33,8 +33,7 @@ def describe(name: str, classes: int, size: int, dropout: float, frames: int | N
     in_torchvision = torchvision.models.list_models(torchvision.models)
     for_clips = torchvision.models.list_models(torchvision.models.video)
     if library in ("", "torchvision") and model in for_clips:
-        inputs = torchvision.models.get_model_weights(model).DEFAULT.transforms()
-        return replace(architecture, name=f"torchvision/{model}", mean=tuple(inputs.mean), std=tuple(inputs.std))
+        return _of_torchvision(model, architecture)
     if library in ("", "timm") and timm.is_model(model):
         try:
             config = timm.get_pretrained_cfg(model)
@@ -43,9 +42,7 @@ def describe(name: str, classes: int, size: int, dropout: float, frames: int | N
         normalisation = {"mean": tuple(config.mean), "std": tuple(config.std)} if config else {}
         return replace(architecture, name=f"timm/{model}", **normalisation)  # type: ignore[arg-type]
     if library in ("", "torchvision") and model in in_torchvision:
-        if model in ("googlenet", "inception_v3"):  # their weights expect inputs from -1 to 1
-            architecture = replace(architecture, mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
-        return replace(architecture, name=f"torchvision/{model}")
+        return _of_torchvision(model, architecture)
     nearest = difflib.get_close_matches(
         model, [*_OURS, *timm.list_models(), *in_torchvision, *for_clips], n=1, cutoff=0
     )
@@ -57,7 +54,7 @@ def build(architecture: Architecture) -> Classifier:
     library, _, model = architecture.name.partition("/")
     if architecture.name in _OURS:
         network = _OURS[architecture.name](architecture.classes, architecture.dropout)
-    elif ":" in architecture.name:
+    elif architecture.is_users:
         network = _users_network(architecture)
     else:
         make = timm_network if library == "timm" else _torchvision_network
@@ -94,6 +91,15 @@ def active_dropouts(network: nn.Module) -> list[nn.Module]:
     return [module for module in network.modules() if isinstance(module, DROPOUTS) and module.p > 0]
 
 
+def _of_torchvision(model: str, architecture: Architecture) -> Architecture:
+    import torchvision
+
+    inputs = torchvision.models.get_model_weights(model).DEFAULT.transforms()
+    # These two expect inputs from -1 to 1. torchvision makes up for that inside them, which `build` leaves off.
+    mean, std = [(0.5, 0.5, 0.5)] * 2 if model in ("googlenet", "inception_v3") else (inputs.mean, inputs.std)
+    return replace(architecture, name=f"torchvision/{model}", mean=tuple(mean), std=tuple(std))
+
+
 def _torchvision_network(model: str, architecture: Architecture) -> nn.Module:
     import torchvision
 
@@ -103,7 +109,9 @@ def _torchvision_network(model: str, architecture: Architecture) -> nn.Module:
 
 def _with_dropout(network: nn.Module, dropout: float) -> nn.Module:
     """Give a network that has no dropout some before its last layer, so that MC dropout has something to sample."""
-    linears = [(name, module) for name, module in network.named_modules() if type(module) is nn.Linear]
+    from timm.layers import Linear
+
+    linears = [(name, module) for name, module in network.named_modules() if type(module) in (nn.Linear, Linear)]
     if dropout and linears and not active_dropouts(network):
         name, last = linears[-1]
         head = DropoutLinear(last.in_features, last.out_features, dropout, bias=last.bias is not None)

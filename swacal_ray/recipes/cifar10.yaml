@@ -1,6 +1,7 @@
 # CIFAR-10 as class folders, sized for two CPU cores. Give data.path.
 data:
   size: 32
+  exact_splits: true
   calib_fraction: 0.02
 augment:
   shift: 0.125

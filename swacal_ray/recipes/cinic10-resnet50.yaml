@@ -1,6 +1,7 @@
 # CINIC-10 as in Cao et al. 2024. docs/paper.md says which values are theirs and which are guesses. Give data.path.
 data:
   size: 32
+  exact_splits: true
   calib_fraction: 0
 augment:
   shift: 0.125

@@ -2,6 +2,7 @@
 data:
   size: 48
   frames: 8
+  exact_splits: true
   calib_fraction: 0
 augment:
   shift: 0.1

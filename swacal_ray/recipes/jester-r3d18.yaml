@@ -6,6 +6,7 @@ data:
   train_size: 22000
   val_size: 2400
   test_size: 2240
+  exact_splits: true
   calib_fraction: 0
 augment:
   shift: 0.1

@@ -6,9 +6,10 @@ from swacal_ray.config import REPORTED
 from swacal_ray.methods.spec import Candidate
 from swacal_ray.reporting.verdict import verdict
 from swacal_ray.run.graph import Graph
+from swacal_ray.run.publication import Publication, is_whole
 from swacal_ray.stages import format1
 from swacal_ray.stages.plan import Plan
-from swacal_ray.stages.run_folder import INPUTS, PAGE, REPORT
+from swacal_ray.stages.run_folder import INPUTS, REPORT, RunFolder
 from swacal_ray.stages.stage import Stage
 from swacal_ray.store import Json
 
@@ -27,23 +28,33 @@ class Report(Stage):
     def fingerprint(self) -> str:
         return format1.report_key(self.plan, "sweep" in self.reads) if self.is_as_in_format_1 else self.key
 
-    def record(self) -> Json | None:
-        """The stored report, if it answers these settings."""
-        report = self.plan.run.report() if self.plan.run.root.has(REPORT) else {}
-        return report if report.get("fingerprint") == self.fingerprint else None
+    @property
+    def facts(self) -> Json:
+        """For `config.yaml`, which is written before the results that it describes."""
+        return {"report": self.fingerprint, "swept": "sweep" in self.reads}
 
-    def conclude(self, graph: Graph, winner: Candidate | None = None, extra: Json | None = None) -> Json:
-        """A sweep passes its winner with that one's graph, and what it adds to the report."""
+    def record(self) -> Json | None:
+        """The stored report, if it answers these settings and all that goes with it is there."""
+        run, report = self.plan.run, self.plan.run.last_report()
+        if report.get("fingerprint") != self.fingerprint or not is_whole(run, report):
+            return None
+        is_described = run.is_whole(self.plan.dataset.cut) and self.facts.items() <= run.config()["run"].items()
+        return report if is_described or report["format"] == 1 else None
+
+    def conclude(
+        self, run: RunFolder, graph: Graph, winner: Candidate | None = None, extra: Json | None = None
+    ) -> Json:
+        """`run` is what it writes through. A sweep passes its winner with that one's graph, and what it adds."""
         from swacal_ray.reporting import page  # Matplotlib and PyTorch are slow to import
         from swacal_ray.reporting.plots.inputs import input_sheet
         from swacal_ray.run.results import results_of
 
-        root = self.plan.run.root
-        root.remove(INPUTS)
-        report = {"fingerprint": self.fingerprint} | results_of(graph, winner) | (extra or {})
-        report["verdict"] = verdict(report)
-        if sheet := graph.plan.settings.eval.shown_inputs and input_sheet(graph.plan):
-            root.write(INPUTS, sheet)
-        root.write(PAGE, page.render_page(report, sheet or None).encode())
-        root.write_json(REPORT, report)
-        return self.plan.run.report()
+        out, sheet = Publication(run), graph.plan.settings.eval.shown_inputs and input_sheet(graph.plan)
+        report = {"fingerprint": self.fingerprint} | results_of(graph, winner, out) | (extra or {})
+        if sheet:
+            out.write(INPUTS, sheet)
+        report |= {"verdict": verdict(report), "files": out.files}
+        run.write_page(page.render_page(report))
+        out.remove_former()
+        run.root.write_json(REPORT, report)
+        return run.report()

@@ -41,9 +41,17 @@ def describe_decisions(decisions: Json) -> list[str]:
                 f"; on the test split {test['sensitivity']:.1%} of {test['positives']:,}, "
                 f"and it flags {1 - test['specificity']:.1%} of the others"
             )
+    if decisions:
+        counts = [_basis(rule) for rule in decisions.values() if "examples" in rule]
+        basis = " and ".join(dict.fromkeys(counts)) or "the examples"
+        lines.append(f"That rests on {basis} in calib, and holds only for inputs that are drawn as those were")
     if any(rule["grouped"] for rule in decisions.values()):
         lines.append("The guarantee counts each group once: it is for one example from a new group")
     return [f"{line}." for line in lines]
+
+
+def _basis(rule: Json) -> str:
+    return f"{rule['examples']:,} examples" + (f" of {rule['class']}" if "class" in rule else "")
 
 
 def _describe_sets(rule: Json) -> str:

@@ -12,17 +12,18 @@ from swacal_ray.reporting.plots.style import encode
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import best_averaging, signed, standing
 from swacal_ray.reporting.views import rarest
+from swacal_ray.stages.run_folder import INPUTS
 from swacal_ray.store import Json
 from swacal_ray.sweeps.search import label
 
 
-def render_page(report: Json, input_sheet: bytes | None = None) -> str:
+def render_page(report: Json) -> str:
     values = {
         "reference": report["reference"],
         "leaders": leaders(report) if "sweep" in report else [],
         "decisions": describe_decisions(report["decisions"]),
         "speed": describe_speed(report["speed"]),
-        "inputs": input_sheet and f"data:image/png;base64,{b64encode(input_sheet).decode()}",
+        "inputs": INPUTS if INPUTS in report["files"] else None,
     }
     return render("report.html", plots_of(report), report=report, **values)
 

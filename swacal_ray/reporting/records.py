@@ -122,7 +122,9 @@ def _run_files(plan: Plan, report: Json) -> dict[str, bytes]:
     from swacal_ray.reporting.plots.style import encode
 
     images = {f"{name}.png": encode(figure, "png") for name, figure in page.plots_of(report).items()}
-    return images | {name: plan.run.root.read(name) for name in (CONFIG, REPORT, PAGE)}
+    # Not the stored page: that of format 1 has some of the user's pictures in it.
+    html = page.render_page(report).encode() if report["format"] == 1 else plan.run.root.read(PAGE)
+    return images | {name: plan.run.root.read(name) for name in (CONFIG, REPORT)} | {PAGE: html}
 
 
 def _method_files(name: str, method: Json) -> dict[str, bytes]:

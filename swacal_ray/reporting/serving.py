@@ -1,16 +1,14 @@
 """`model/` as an MLflow model, which `mlflow models serve` serves. Nothing in it is pickled."""
 
-import re
 import tempfile
 import warnings
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from swacal_ray.methods.spec import CARD, ModelSpec
+from swacal_ray.methods.card import CARD, read_card
 from swacal_ray.metrics import SOFTMAX
-from swacal_ray.parts import source_file
-from swacal_ray.stages import upgrade
 from swacal_ray.store import Folder
+from swacal_ray.user_code import own_modules, source_file
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -29,10 +27,11 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
     from mlflow.types import ColSpec, Schema
     from mlflow.types.schema import Array, DataType
 
-    spec = ModelSpec(**upgrade.spec(model.read_json(CARD)))
+    spec = read_card(model)
     references = [spec.architecture.name, *(stored.part for stored in spec.fitted)]
     # swacal-ray is not on PyPI, so the model brings its code, and likewise the user's own.
-    code = [source_file(module) for module in {"swacal_ray", *(re.split("[.:]", r)[0] for r in references if ":" in r)}]
+    own = {name.partition(".")[0] for r in references if ":" in r for name in own_modules(r.partition(":")[0])}
+    code = [source_file(module) for module in {"swacal_ray", *own}]
     outputs = [ColSpec("string", "prediction"), ColSpec("double", "confidence")]
     outputs += [ColSpec("double", column) for column in (SOFTMAX, *spec.scorers) if spec.scorers]
     outputs += [ColSpec("boolean", "answered")] * ("answer" in spec.decisions)
@@ -42,7 +41,7 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
     logged = client.create_logged_model(experiment, "model", run_id, params={"method": spec.method})
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # for want of an example
         copy = Folder.at(scratch) / "model"
-        for name in model.names():
+        for name in (*spec.files, CARD):
             copy.write(name, model.read(name))
         mlflow.pyfunc.save_model(
             f"{scratch}/saved",

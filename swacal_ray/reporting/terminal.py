@@ -6,6 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from swacal_ray.redact import redact
 from swacal_ray.reporting.notes import describe_decisions, describe_speed
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import signed, standing
@@ -70,7 +71,7 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
 
 
 def print_places(places: Mapping[str, str]) -> None:
-    console().print("", *(f"{what:8}{place}" for what, place in places.items()), sep="\n", soft_wrap=True)
+    console().print("", *(f"{what:8}{redact(place)}" for what, place in places.items()), sep="\n", soft_wrap=True)
 
 
 def plus_minus(figure: Json, scale: float, digits: int) -> str:

@@ -185,7 +185,8 @@ class Tracker:
         name = self._settings.tracking.experiment
         if not (experiment := self._client.get_experiment_by_name(name)):
             # A server knows where artifacts go. Without one, MLflow would scatter them in the working folder.
-            artifacts = None if is_server(self.uri) else str(Folder.at(self._settings.storage) / ".mlflow")
+            folder = Folder.at(self._settings.storage) / ".mlflow"
+            artifacts = None if is_server(self.uri) else Path(folder.url).as_uri() if folder.is_local else folder.url
             try:
                 return self._client.create_experiment(name, artifacts, tags={"mlflow.experimentKind": _KIND})
             except MlflowException:  # another job may just have created it

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from swacal_ray.config import Settings
 from swacal_ray.errors import InputError
@@ -18,7 +19,11 @@ _DATABASES = (SQLITE, "postgresql", "mysql", "mssql")
 def given_uri(settings: Settings) -> str:
     """`tracking.uri`, else `MLFLOW_TRACKING_URI`, else a SQLite file in `storage`, or in `runs/` if that is S3."""
     folder = settings.storage if Folder.at(settings.storage).is_local else Settings().storage
-    return settings.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{folder}/mlflow.db"
+    return (
+        settings.tracking.uri
+        or os.environ.get("MLFLOW_TRACKING_URI")
+        or f"{SQLITE}{quote(folder, safe='/~:')}/mlflow.db"
+    )
 
 
 def tracking_uri(settings: Settings) -> str:
@@ -28,7 +33,9 @@ def tracking_uri(settings: Settings) -> str:
         raise InputError(
             f"tracking.uri={redact_uri(uri)} is not a server (http://…), a database (sqlite:///FILE) or `{OFF}`."
         )
-    return f"{SQLITE}{Folder.at(uri.removeprefix(SQLITE))}" if uri.startswith(SQLITE) else uri
+    if not (file := sqlite_file(uri)):
+        return uri
+    return SQLITE + quote(str(file)) + "".join(uri.partition("?")[1:])
 
 
 def is_server(uri: str) -> bool:
@@ -36,4 +43,4 @@ def is_server(uri: str) -> bool:
 
 
 def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+    return Path(Folder.at(unquote(uri.removeprefix(SQLITE).partition("?")[0])).url) if uri.startswith(SQLITE) else None

@@ -14,6 +14,9 @@ def verdict(report: Json) -> str:
 
 
 def _of_classes(report: Json) -> Iterator[str]:
+    methods, prefix = report["methods"], report["selected"].partition("+")[0] + "+"
+    for name, row in ((name, row) for name, row in methods.items() if name.startswith(prefix) and "gives_up" in row):
+        yield f"{name} did not compete, as it could give up {some(row['gives_up'], 3)}."
     missed = sorted((row for row in report["by_class"] if 2 * row["found"] < row["count"]), key=lambda r: r["recall"])
     if missed:
         counts = [f"{row['class']} (it finds {row['found']:,} of {row['count']:,})" for row in missed]
@@ -71,6 +74,7 @@ def best_averaging(report: Json) -> str | None:
     """The best on validation data among the competing methods that use the snapshots."""
     rows, budget, swept = report["methods"], report["settings"]["eval.max_forward_passes"], report.get("sweep")
     names = [n for n, row in rows.items() if row["averages"] and (not swept or n.partition("+")[0] in swept["methods"])]
+    names = [name for name in names if "gives_up" not in rows[name]]
     return min(names, key=lambda name: merit(rows[name]["forward_passes"], rows[name]["cv_nll"], budget), default=None)
 
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from swacal_ray.calibration import Calibrator, Scorer
 from swacal_ray.methods import Method
 from swacal_ray.methods.spec import Candidate, Stored
-from swacal_ray.parts import code_digests
+from swacal_ray.metrics.classes import given_up, too_rare
 from swacal_ray.run.evaluation import Evaluate, outputs_file
 from swacal_ray.stages.stage import Stage, steps_of
 from swacal_ray.stages.train import Train
 from swacal_ray.store import Json
+from swacal_ray.user_code import code_digests
 
 if TYPE_CHECKING:
     from swacal_ray.calibration.fitted import Evaluated, Fitted
@@ -26,6 +29,7 @@ class Calibrate(Stage):
         super().__init__(evaluation.plan, evaluation.kind, [evaluation])
         self.evaluation, self._calibrators, self._scorers = evaluation, calibrators, scorers
         self.code |= code_digests(*(part.reference() for part in (*calibrators, *scorers)))
+        self.code |= {part.name: str(part.version) for part in (*calibrators, *scorers) if part.version > 1}
 
     def values(self) -> Json:
         return {"parts": [part.reference() for part in (*self._calibrators, *self._scorers)]}
@@ -61,38 +65,47 @@ class Calibrate(Stage):
         spec, val = self.evaluation.spec(method), self._read(method, "val")
         facts = {"train_steps": steps_of(self), "averages": self.averages} | method.facts(self.evaluation.parents)
         scorers = {
-            part.column or f"{part.name}_confidence": (
-                part.suffix or part.name,
-                fit_scorer(part, self._read(method, part.learns_from), val, self.plan.settings),
+            part.column or f"{part.name}_confidence": fit_scorer(
+                part, self._read(method, part.learns_from), val, self.plan.settings
             )
             for part in (self._scorers if spec.forward_passes == 1 else ())
         }
         # Scorers go along wherever they fit the answers, whether or not one of them gives the confidence.
-        spec = spec.but(scorers={column: self._store(method, fitted) for column, (_, fitted) in scorers.items()})
+        spec = spec.but(scorers={column: self._store(method, fitted, val) for column, (fitted, _) in scorers.items()})
         yield Candidate(spec=spec, branch=self.branch, cv_nll=val.plain.nll.mean(), facts=facts)
 
         partners = []
         for part in (part for part in self._calibrators if spec.forward_passes == 1 or not part.needs_features):
-            calibrator, cv_nll = fit_calibrator(part, val)
-            own = spec.but(method=f"{method.name}+{part.name}", calibrator=self._store(method, calibrator))
+            calibrator, held_out = fit_calibrator(part, val)
+            own = spec.but(method=f"{method.name}+{part.name}", calibrator=self._store(method, calibrator, val))
             own = own if part.keeps_answers else own.but(scorers={})
-            yield (candidate := Candidate(spec=own, branch=self.branch, cv_nll=cv_nll, facts=facts))
-            partners += [(candidate, calibrator)] if part.keeps_answers else []
+            lost = {"gives_up": classes} if (classes := self._given_up(part, calibrator, val)) else {}
+            yield (candidate := Candidate(spec=own, branch=self.branch, cv_nll=held_out.nll.mean(), facts=facts | lost))
+            partners += [(candidate, held_out)] if part.keeps_answers else []
 
-        partner, calibrator = min(partners, key=lambda pair: pair[0].cv_nll)
-        for column, (suffix, scorer) in scorers.items():
-            learned, own = val.predictions(calibrator, scorer), partner.spec.but(method=f"{method.name}+{suffix}")
-            judged = {"softmax": partner.name, "beats_softmax": beats_softmax(learned, val.predictions(calibrator))}
+        partner, softmax = min(partners, key=lambda pair: pair[0].cv_nll)
+        for scorer, (column, (_, confidence)) in zip(self._scorers, scorers.items(), strict=False):
+            learned = replace(softmax, learned=confidence)
+            own = partner.spec.but(method=f"{method.name}+{scorer.suffix or scorer.name}", confidence=column)
+            judged = {"softmax": partner.name, "beats_softmax": beats_softmax(learned, softmax)}
             judged["confidence_loss"] = float(learned.confidence_loss.mean())
-            yield partner.model_copy(update={"spec": own.but(confidence=column), "facts": facts | judged})
+            yield partner.model_copy(update={"spec": own, "facts": facts | judged})
+
+    def _given_up(self, part: Calibrator, fitted: Fitted, val: Evaluated) -> list[str]:
+        """The classes that it does give up, and those where the validation split is too small to show that."""
+        classes = self.plan.dataset.classes
+        at_risk = too_rare(val.plain.labels, len(classes)) & (not part.keeps_answers and not part.spares_rare_classes)
+        at_risk[given_up(val.plain, val.predictions(fitted))] = True
+        return list(compress(classes, at_risk))
 
     def _read(self, method: Method, split: str) -> Evaluated:
         from swacal_ray.calibration.fitted import Evaluated
 
         return Evaluated.from_table(self.plan.run.root.read_table(outputs_file(self.branch, method.name, split)))
 
-    def _store(self, method: Method, fitted: Fitted) -> Stored:
+    def _store(self, method: Method, fitted: Fitted, val: Evaluated) -> Stored:
         """Single numbers stand in the spec, where they can be read."""
+        from swacal_ray.methods.probe import probe_part
         from swacal_ray.store.tensors import write_tensors
         from swacal_ray.swa.weights import cpu_copy
 
@@ -100,4 +113,8 @@ class Calibrate(Stage):
         file = f"{self.path}/fitted/{method.name}+{fitted.part.name}.safetensors"
         if tensors := {key: value for key, value in fitted.state.items() if value.ndim}:
             write_tensors(self.plan.run.root, file, cpu_copy(tensors))
-        return Stored(part=fitted.part.reference(), numbers=numbers, file=file if tensors else None)
+        stored = Stored(part=fitted.part.reference(), numbers=numbers, file=file if tensors else None)
+        if ":" in stored.part:
+            width = 0 if val.outputs.features is None else val.outputs.features.shape[1]
+            stored.probe = width, probe_part(fitted, len(self.plan.dataset.classes), width)
+        return stored

@@ -13,12 +13,12 @@ from swacal_ray.events import Status
 from swacal_ray.methods import Method
 from swacal_ray.methods.spec import ModelSpec
 from swacal_ray.metrics import Predictions
-from swacal_ray.parts import code_digests
 from swacal_ray.stages import format1
 from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.stage import Stage
 from swacal_ray.stages.train import Trunk
 from swacal_ray.store import Json
+from swacal_ray.user_code import code_digests
 
 if TYPE_CHECKING:
     from swacal_ray.calibration.base import Outputs

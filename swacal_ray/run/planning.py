@@ -9,12 +9,13 @@ from swacal_ray.data.dataset import Dataset
 from swacal_ray.data.slices import slices
 from swacal_ray.errors import InputError
 from swacal_ray.methods import METHODS, Method
-from swacal_ray.parts import code_digests, digest, find
+from swacal_ray.parts import find
 from swacal_ray.redact import redact_uri
 from swacal_ray.stages import format1
 from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.run_folder import RunFolder
 from swacal_ray.store import Folder, read_input
+from swacal_ray.user_code import code_digests, digest
 
 
 def completed(settings: Settings) -> Settings:
@@ -55,7 +56,7 @@ def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None)
 
     name = settings.name or f"{settings.recipe}-{fingerprint(plan.identity)[:8]}"
     if not settings.name and (former := format1.run_name(plan)) and RunFolder(storage / former).config():
-        name = former
+        name = name if "model imports" in RunFolder(storage / former).differences(plan.identity) else former
     run = RunFolder(storage / name)
     run.check_identity(plan.identity, plan.data_label)
     return replace(plan, run=run, began_in_format_1=run.config().get("run", {}).get("first_format") == 1)
@@ -77,4 +78,6 @@ def _contents(settings: Settings) -> Flat:
         "optimizer": settings.train.optimizer,
         "augmentation": settings.augment.policy,
     }
-    return contents | {f"{what} code": one for what, name in code.items() for one in code_digests(name).values()}
+    for what, reference in code.items():
+        contents |= dict(zip((f"{what} code", f"{what} imports"), code_digests(reference).values(), strict=False))
+    return contents

@@ -6,7 +6,7 @@ from swacal_ray.errors import InputError, StorageError
 from swacal_ray.stages.run_folder import RunFolder
 from swacal_ray.store import Folder
 
-_FOR_ONE_COMMAND = ("name", "storage", "cluster.address", "sweep.deadline_minutes")
+_FOR_ONE_COMMAND = ("name", "storage", "replace", "cluster.address", "sweep.deadline_minutes")
 _TOGETHER = (
     {"data.source", "data.path", "data.manifest"},
     {key for key in DEFAULTS if key.startswith("sweep.") and not DEFAULTS[key]}

@@ -15,27 +15,28 @@ from swacal_ray.metrics.classes import by_class, prevalence_only
 from swacal_ray.metrics.shift import corruption_table
 from swacal_ray.run.graph import Graph
 from swacal_ray.run.history import history_of
+from swacal_ray.run.publication import Publication
 from swacal_ray.run.scores import over_seeds, reference_of, row_of, with_predictions
 from swacal_ray.run.selection import select, with_best_scorer
 from swacal_ray.run.shipping import ship
 from swacal_ray.store import Json
+from swacal_ray.store.documents import encode_table
 
 _RESERVED = re.compile(rf"id|(true_)?labels?|confidence|{SOFTMAX}|unit|(log_prob|logit|prob)s?(_.+)?")
 
 
-def results_of(graph: Graph, winner: Candidate | None = None) -> Json:
+def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json:
     """A sweep passes its own `winner`."""
     plan, dataset, options = graph.plan, graph.plan.dataset, graph.plan.settings.eval
     everyone, reference, methods = candidates_of(*graph.calibrations), reference_of(graph), {}
     selected = with_best_scorer(winner or select(everyone, options.max_forward_passes), everyone)
-    plan.run.predictions.remove("")
     for candidate, predictions in with_predictions(plan, everyone):
         for split, values in predictions.items():
             is_whole = split != CORRUPTED
             table = (
                 _with(values.to_table(), plan.held_out[split].extra) if is_whole else corruption_table(values, VARIANTS)
             )
-            plan.run.predictions.write_table(f"{candidate.name}.{split}.parquet", table)
+            out.write(f"predictions/{candidate.name}.{split}.parquet", encode_table(table))
         blueprint = candidate.spec.model_dump(mode="json", exclude=SHARED)
         methods[candidate.name] = row_of(plan, candidate, predictions, reference) | {"blueprint": blueprint}
         if candidate == selected:
@@ -43,7 +44,7 @@ def results_of(graph: Graph, winner: Candidate | None = None) -> Json:
     for name, spreads in over_seeds(graph, methods).items():
         methods[name]["seeds"] = spreads
 
-    decisions, refusals = ship(plan, selected.spec, chosen)
+    decisions, refusals = ship(plan, selected.spec, chosen, out)
     test, columns = chosen["test"], dataset.splits["test"].extra
     report = {
         "name": plan.run.name,
@@ -62,6 +63,7 @@ def results_of(graph: Graph, winner: Candidate | None = None) -> Json:
         **history_of(graph),
         "architecture": vars(selected.spec.architecture),
         "settings": settings_of(plan.settings, *REPORTED),
+        "code": {name: digest for stage in graph.stages for name, digest in stage.code.items()},
         "skipped": dataset.skipped,
         "data_notes": dataset.notes + (plan.shift.notes if plan.shift else []),
     }

@@ -7,6 +7,7 @@ from swacal_ray.methods.spec import Candidate
 
 def select(among: Sequence[Candidate], max_forward_passes: int) -> Candidate:
     """The least cross-validated NLL within the budget, if any is. A tie goes to the earlier, simpler candidate."""
+    among = [candidate for candidate in among if not candidate.facts.get("gives_up")]
     return min(among, key=lambda candidate: merit(candidate.spec.forward_passes, candidate.cv_nll, max_forward_passes))
 
 

@@ -1,32 +1,52 @@
 """Writes `model/`: the selected method with all that it needs, and the decisions that the settings ask for."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from swacal_ray.calibration.decisions import certify, with_outcomes
 from swacal_ray.calibration.guarantees import Evidence
-from swacal_ray.methods.spec import CARD, ModelSpec
+from swacal_ray.methods.card import CARD, Card, name_for
+from swacal_ray.methods.model import build_members
+from swacal_ray.methods.probe import probe_network
+from swacal_ray.methods.spec import ModelSpec
 from swacal_ray.metrics import Predictions
+from swacal_ray.run.publication import Publication
 from swacal_ray.stages.plan import Plan
 from swacal_ray.store import Json
+from swacal_ray.store.documents import encode_json, encode_table
+from swacal_ray.store.tensors import notes_of, read_tensors
 
 
-def ship(plan: Plan, spec: ModelSpec, predictions: Mapping[str, Predictions]) -> tuple[Json, list[str]]:
+def ship(plan: Plan, spec: ModelSpec, predicted: Mapping[str, Predictions], out: Publication) -> tuple[Json, list[str]]:
     """Returns the decisions with how they fare on the test split, and why any that was asked for is missing."""
-    evidence = {split: Evidence.of(predictions.get(split)) for split in ("calib", "val")}
+    root, evidence = plan.run.root, {split: Evidence.of(predicted.get(split)) for split in ("calib", "val")}
     rules, refusals = certify(plan.settings.decide, evidence["calib"], evidence["val"], spec.classes)
-    shipped = spec.model_copy(update={"decisions": with_outcomes(rules, predictions["test"], spec.classes)}, deep=True)
-    folder = plan.run.model
 
-    def copied(source: str, name: str) -> str:
-        folder.write(name, plan.run.root.read(source))
+    def written(name: str, data: bytes) -> str:
+        out.write(f"model/{(name := name_for(data, name))}", data)
         return name
 
-    folder.remove(CARD)  # it goes first and comes back last, so that no reader finds it beside other weights
-    folder.remove("")
-    shipped.members[:] = [copied(file, f"weights-{number}.safetensors") for number, file in enumerate(spec.members)]
-    for stored in shipped.fitted:
+    def copied(source: str, name: str) -> str:
+        notes_of(data := root.read(source), str(root / source))
+        return written(name, data)
+
+    card = Card(
+        **spec.model_dump(exclude={"members", "decisions"}),
+        members=[copied(file, f"weights-{number}.safetensors") for number, file in enumerate(spec.members)],
+        decisions=with_outcomes(rules, predicted["test"], spec.classes),
+        evidence={
+            name: written(f"evidence-{name}.parquet", encode_table(e.to_table())) for name, e in evidence.items()
+        },
+        probe=_probe(spec, plan),
+    )
+    for stored in card.fitted:
         stored.file = stored.file and copied(stored.file, stored.file.rpartition("/")[2])
-    for split, of_split in evidence.items():  # from which any decision can be certified later
-        folder.write_table(f"evidence-{split}.parquet", of_split.to_table())
-    folder.write_json(CARD, shipped.model_dump(mode="json"))
-    return shipped.decisions, refusals
+    out.write(f"model/{CARD}", encode_json(card.model_dump(mode="json")))
+    return card.decisions, refusals
+
+
+def _probe(spec: ModelSpec, plan: Plan) -> list[float] | None:
+    if not spec.architecture.is_users:
+        return None
+    (first,) = build_members(spec.but(members=spec.members[:1]), partial(read_tensors, plan.run.root))
+    return probe_network(first, spec.architecture)

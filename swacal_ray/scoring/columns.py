@@ -15,7 +15,7 @@ from swacal_ray.data.tables import column_name, find_header, plain_spelling, tex
 from swacal_ray.errors import InputError
 from swacal_ray.metrics import Floats, Ints
 from swacal_ray.scoring.arrays import refuse
-from swacal_ray.store.folder import parse_parquet
+from swacal_ray.store.documents import open_parquet
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^-(?i)inf$"
 _PADDING = ' \t"\u00a0'
@@ -32,7 +32,7 @@ class Columns:
 
     @classmethod
     def from_parquet(cls, data: bytes) -> "Columns":
-        table = parse_parquet(data)
+        table = open_parquet(data).read(use_threads=False)
         return cls(table.rename_columns([name.strip() for name in table.column_names]), np.arange(len(table)) + 1)
 
     @classmethod

@@ -27,7 +27,7 @@ def read_predictions(location: str) -> Predictions | TopLabel:
             return _from_npz(data)
         is_parquet = location.lower().endswith(PARQUET)
         return _from_table(Columns.from_parquet(data) if is_parquet else Columns.from_csv(data, set(_LABEL)))
-    except (InputError, pa.ArrowException) as error:
+    except (InputError, pa.ArrowException, OSError) as error:
         raise InputError(f"{location}: {error}") from None
 
 

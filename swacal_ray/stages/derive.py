@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from swacal_ray.errors import InputError
 from swacal_ray.events import Status
-from swacal_ray.parts import code_digests
 from swacal_ray.stages import format1
 from swacal_ray.stages.stage import Stage
 from swacal_ray.stages.train import Train, Trunk
 from swacal_ray.store import Json
 from swacal_ray.store.steps import check_snapshots
+from swacal_ray.user_code import code_digests
 
 if TYPE_CHECKING:
     from swacal_ray.networks.classifier import Classifier

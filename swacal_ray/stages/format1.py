@@ -33,7 +33,7 @@ SETTINGS = frozenset(key for listing in (_TRUNK, _BRANCH, _SWEEP, _EVALUATION) f
 
 def run_name(plan: Plan) -> str | None:
     """The automatic name, if format 1 had all the settings of this trunk."""
-    had_them = plan.identity.keys() <= SETTINGS | {"data", "trunk epochs", "model code"}
+    had_them = plan.identity.keys() <= SETTINGS | {"data", "trunk epochs", "model code", "model imports"}
     return f"{plan.settings.recipe}-{trunk_key(plan)[:8]}" if had_them else None
 
 
@@ -42,7 +42,7 @@ def trunk_key(plan: Plan) -> str:
     sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
     identity["data"] = f"{len(data.classes):,} classes; {sizes} ({data.fingerprint})"
     identity["swa.start"] = f"after epoch {plan.settings.trunk_epochs}"
-    for key, digest in plan.contents.items():
+    for key, digest in ((key, digest) for key, digest in plan.contents.items() if key != "model imports"):
         name = identity["model.name"] if key == "model code" else "a file"
         identity[key.replace(" code", ".name")] = f"{name} ({digest})"
     return fingerprint(identity)

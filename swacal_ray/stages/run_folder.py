@@ -1,20 +1,24 @@
 """The run folder, which is the truth about a run. `docs/run-folder.md` describes its files."""
 
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from platform import python_version
 
-import yaml
-
 from swacal_ray.config import DEFAULTS, Flat, Settings
-from swacal_ray.errors import InputError
+from swacal_ray.data.cuts import Cut
+from swacal_ray.errors import DamagedFileError, InputError
 from swacal_ray.redact import redact_uri
 from swacal_ray.stages import upgrade
-from swacal_ray.store import FORMAT, Folder, Json, check_format
+from swacal_ray.store import FORMAT, Folder, Json
+from swacal_ray.store.documents import decode_yaml, encode_yaml
+from swacal_ray.store.seal import BLANK, is_broken, seal_of, sealed
 from swacal_ray.version import __version__
 
 CONFIG, REPORT, PAGE, INPUTS = "config.yaml", "report.json", "report.html", "inputs.png"
+_CONFIGS = (f".{CONFIG}", CONFIG)  # nothing could make it again, and a user may edit it as a recipe, so it has a twin
 _LIBRARIES = ("torch", "torchvision", "timm", "ray", "mlflow", "numpy", "pillow")
 
 
@@ -36,37 +40,74 @@ class RunFolder:
 
     def config(self) -> Json:
         """Empty if the run does not exist."""
-        if not self.root.has(CONFIG):
-            return {}
-        config: Json = yaml.safe_load(self.root.read(CONFIG))
-        check_format(config.get("format") if isinstance(config, dict) else None, str(self.root / CONFIG))
-        return upgrade.config(config)
+        damaged = None
+        for name in reversed(_CONFIGS):
+            try:
+                return upgrade.config(decode_yaml(self.root.read(name), str(self.root / name)))
+            except FileNotFoundError:
+                continue
+            except DamagedFileError as error:
+                damaged = damaged or error.file
+        if damaged:
+            raise InputError(f"{damaged} is damaged. Put back the copy that MLflow has, or choose another name.")
+        return {}
 
     def report(self) -> Json:
         return upgrade.report(self.root.read_json(REPORT))
+
+    def last_report(self) -> Json:
+        """Empty if there is none that can be read."""
+        with suppress(FileNotFoundError, DamagedFileError):
+            return self.report()
+        return {}
+
+    def holds_sweep(self) -> bool:
+        """Whether the results are a sweep's."""
+        return "sweep" in report if (report := self.last_report()) else self.config().get("run", {}).get("swept", False)
+
+    def has_all(self, paths: Iterable[str]) -> bool:
+        files = [path.rpartition("/") for path in paths]
+        listed = {folder: set((self.root / folder).names()) for folder in {file[0] for file in files}}
+        return all(name in listed[folder] for folder, _, name in files)
+
+    def is_whole(self, cut: Cut) -> bool:
+        """As to the files that the report does not list."""
+        with suppress(FileNotFoundError):
+            files = [self.root.read(name) for name in (*_CONFIGS, PAGE, cut.file)]
+            return all(seal_of(data) and not is_broken(data) for data in files)
+        return False
+
+    def differences(self, identity: Flat) -> Flat:
+        """What was recorded, wherever `identity` is another."""
+        run = self.config()["run"]
+        was, now = DEFAULTS | run["identity"], DEFAULTS | identity
+        unknown = {"model imports"} - was.keys() if run["first_format"] == 1 else set()
+        return {key: was.get(key) for key in was | now if was.get(key) != now.get(key) and key not in unknown}
 
     def check_identity(self, identity: Flat, data: str) -> None:
         """Refuse a folder that holds another run's data or trunk, or that is not a run at all."""
         if not (run := self.config().get("run")):
             if self.root.names():
                 raise InputError(f"{self.root} is not a run, and it is not empty. Choose another name or storage.")
-            return
-        was, now = DEFAULTS | run["identity"], DEFAULTS | identity
-        if keys := [key for key in was | now if was.get(key) != now.get(key)]:
-            was["data"], now["data"] = run["data"], data
-            lines = [f"  {key}: was {was.get(key)}, now {now.get(key)}" for key in keys]
+        elif was := self.differences(identity):
+            was, now = was | ({"data": run["data"]} if "data" in was else {}), DEFAULTS | identity | {"data": data}
+            lines = [f"  {key}: was {value}, now {now.get(key)}" for key, value in was.items()]
             raise InputError(
                 "\n".join([f"{self.root} was trained with other data or another trunk:", *lines])
                 + "\nChoose another name, or leave `name` out to get one for these settings."
             )
 
-    def record(self, settings: Settings, identity: Flat, data: str) -> None:
+    def record(self, settings: Settings, facts: Json) -> None:
         """Write `config.yaml`. The run's id is drawn once, and is how MLflow finds the run again."""
-        config: Json = {"format": FORMAT} | settings.resolved() | {"name": self.name}
+        config: Json = settings.resolved() | {"name": self.name, "replace": False}
         config["tracking"]["uri"] = settings.tracking.uri and redact_uri(settings.tracking.uri)
         config["cluster"]["address"] = settings.cluster.address and redact_uri(settings.cluster.address)
-        run = self.config().get("run") or {"id": uuid.uuid4().hex, "first_format": FORMAT}
-        config["run"] = run | {"data": data, "identity": identity}
+        config["run"] = (self.config().get("run") or {"id": uuid.uuid4().hex, "first_format": FORMAT}) | facts
         config["versions"] = {"swacal-ray": __version__, "python": python_version()}
         config["versions"] |= {name: version(name) for name in _LIBRARIES}
-        self.root.write(CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
+        for name in _CONFIGS:
+            self.root.write(name, encode_yaml(config))
+
+    def write_page(self, html: str) -> None:
+        doctype, end, rest = html.partition(">")
+        self.root.write(PAGE, sealed(f"{doctype}{end}<!-- {BLANK} -->{rest}".encode()))

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from swacal_ray.config import Flat, differing, fingerprint, settings_of
-from swacal_ray.parts import code_digests
+from swacal_ray.errors import DamagedFileError
 from swacal_ray.stages import format1
 from swacal_ray.stages.plan import Plan
 from swacal_ray.store import Folder, Json
+from swacal_ray.user_code import code_digests
 
 if TYPE_CHECKING:  # a run is planned without waiting for PyTorch
     from swacal_ray.stages.worker import Worker
@@ -93,6 +94,8 @@ class Stage:
         """What it noted when it last ran, which is written after its outputs."""
         try:
             return self.home.read_json(self.record_file)
+        except DamagedFileError:
+            return None
         except FileNotFoundError:
             return self.format_1_record() if self.is_as_in_format_1 else None
 
@@ -103,9 +106,7 @@ class Stage:
         record = self.record()
         if not record or record.get("key", self.key) != self.key or record.get("inputs", {}) != self._inputs():
             return False
-        files = [path.rpartition("/") for path in self.outputs(record)]
-        listed = {folder: set((self.plan.run.root / folder).names()) for folder in {file[0] for file in files}}
-        return all(name in listed[folder] for folder, _, name in files)
+        return self.plan.run.has_all(self.outputs(record))
 
     def begin(self) -> None:
         """From now on it is not done, whatever is left of an earlier time."""

@@ -7,6 +7,7 @@ from swacal_ray.config.scopes import scope_of
 from swacal_ray.store import Json
 
 _TITLES = {"trunk": "Trunk", "sgd": "SGD branch", "cycles": "Averaging branch", "distilled": "Distilling"}
+_EVIDENCE = {split: f"evidence-{split}.parquet" for split in ("val", "calib")}
 
 
 def config(stored: Json) -> Json:
@@ -30,16 +31,26 @@ def report(stored: Json) -> Json:
     for kind, stage in stored["stages"].items():
         stage |= {"title": _TITLES[kind], "follows_trunk": kind != "distilled"}
     settings = {key: value for key, value in DEFAULTS.items() if scope_of(key) in REPORTED} | stored["settings"]
-    return stored | {"settings": settings, "reference": "sgd+temperature" if "sgd" in stored["methods"] else None}
+    splits = [split for split in stored["splits"] if split not in ("train", "holdout")]
+    splits += ["corrupted"] * settings["eval.corruptions"]
+    model = [
+        f"weights-{n}.safetensors" for n in range(len(stored["methods"][stored["selected"]]["blueprint"]["members"]))
+    ]
+    files = [f"predictions/{name}.{split}.parquet" for name in stored["methods"] for split in splits]
+    files += [f"model/{name}" for name in ("model.json", *model, *_EVIDENCE.values())]
+    files += ["inputs.png"] * bool(settings["eval.shown_inputs"])
+    reference = "sgd+temperature" if "sgd" in stored["methods"] else None
+    return stored | {"settings": settings, "reference": reference, "files": dict.fromkeys(files), "code": {}}
 
 
 def spec(stored: Json) -> Json:
-    """From a model's card, perhaps with another method's entry in the report over it."""
+    """From a model's card, or from a method's entry in the report."""
     if "platt" not in stored:
         return stored
     numbers = {name: stored[name] for name in ("temperature", "bias") if stored[name]}
     platt = dict(zip(("platt_slope", "platt_offset"), stored["platt"] or (), strict=False))
     return stored | {
+        "evidence": _EVIDENCE,
         "architecture": stored["architecture"] | {"confidence": stored["confidence"]},
         "calibrator": {"part": list(numbers)[-1], "numbers": numbers} if numbers else None,
         "scorers": {"learned_confidence": {"part": "learned", "numbers": platt}} if platt else {},

@@ -1,31 +1,25 @@
 """A folder on a disk or in S3, in which a file is either whole or absent."""
 
-import json
 import os
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import fsspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 import tenacity
 
-from swacal_ray.errors import InputError, StorageError
+from swacal_ray.errors import DamagedFileError, InputError, StorageError
+from swacal_ray.redact import redact_word
+from swacal_ray.store.documents import Json, decode_json, decode_table, encode_json, encode_table
+from swacal_ray.store.seal import is_broken
 
-FORMAT = 2
-"""The version stamped on every stored file. Files of every earlier one are read too."""
-
-Json = dict[str, Any]
 T = TypeVar("T")
-
-
-def check_format(found: object, where: str) -> None:
-    if str(found) not in map(str, range(1, FORMAT + 1)):
-        raise InputError(f"{where} has format {found}, and this swacal reads up to {FORMAT}. Upgrade swacal-ray.")
+_SCHEME = re.compile(r"[A-Za-z][\w+.-]+:/")  # one slash is what is left of two in a `Path`
 
 
 @dataclass(frozen=True)
@@ -34,13 +28,17 @@ class Folder:
     """An absolute path, or `s3://bucket/prefix`."""
     patience: float = 300
     """Seconds for which a request to S3 is tried again, so that a short outage costs nothing."""
+    guard: Callable[[], None] | None = None
+    """Called before a file is written or removed, which it may prevent by raising."""
 
     @classmethod
     def at(cls, location: "str | Path | Folder") -> "Folder":
         text = str(location)
         if text.startswith("s3://"):
             return cls(text.rstrip("/"))
-        return cls(os.path.abspath(os.path.expanduser(text.removeprefix("file://"))))  # noqa: PTH100, PTH111
+        if _SCHEME.match(text := text.removeprefix("file://")):
+            raise InputError(f"{redact_word(text)} is neither a local path nor an s3:// address.")
+        return cls(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
 
     @classmethod
     def holding(cls, file: str) -> tuple["Folder", str]:
@@ -74,6 +72,11 @@ class Folder:
             return False
         return True
 
+    def size(self, name: str) -> int | None:
+        """None for a folder."""
+        info = self.request(lambda: self.fs.info((self / name).url))
+        return None if info["type"] == "directory" else info["size"]
+
     def names(self) -> list[str]:
         """What lies directly in this folder, without hidden files. A missing folder is an empty one."""
         try:
@@ -103,6 +106,8 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         """Create or replace a file. A reader sees the old content or the new, never a part."""
+        if self.guard:
+            self.guard()
         if self.is_local:
             self.request(lambda: self._write_local(name, data))
         else:
@@ -131,6 +136,8 @@ class Folder:
                 for file in self.fs.find(path):
                     self.fs.rm_file(file)
 
+        if self.guard:
+            self.guard()
         with suppress(FileNotFoundError):
             self.request(delete)
 
@@ -144,20 +151,16 @@ class Folder:
         self.remove(name)
 
     def read_json(self, name: str) -> Json:
-        document: Json = json.loads(self.read(name))
-        check_format(document.get("format"), str(self / name))
-        return document
+        return decode_json(self.read(name), str(self / name))
 
     def write_json(self, name: str, document: Json) -> None:
-        self.write(name, json.dumps({"format": FORMAT} | document, ensure_ascii=False, allow_nan=False).encode())
+        self.write(name, encode_json(document))
 
     def read_table(self, name: str) -> pa.Table:
-        table = parse_parquet(self.read(name))
-        check_format(table.schema.metadata[b"format"].decode(), str(self / name))
-        return table
+        return decode_table(self.read(name), str(self / name))
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        self.write(name, encode_parquet(table.replace_schema_metadata({"format": str(FORMAT)}), use_dictionary=False))
+        self.write(name, encode_table(table))
 
     def request(self, call: Callable[[], T]) -> T:
         """Run one request. A missing or existing file is an answer; any other failure is a `StorageError`."""
@@ -193,24 +196,16 @@ class Folder:
             partial.unlink(missing_ok=True)
 
 
-def encode_parquet(table: pa.Table, use_dictionary: bool = True) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, use_dictionary=use_dictionary)
-    return sink.getvalue().to_pybytes()
-
-
-def parse_parquet(data: bytes) -> pa.Table:
-    # In this thread: one of Arrow's that still holds `data` when Python exits would abort the process.
-    return pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(use_threads=False)
-
-
 def read_input(file: str) -> bytes:
-    """A file that the user named."""
+    """A file that the user named, which may be one that swacal stored."""
     folder, name = Folder.holding(file)
     try:
-        return folder.impatient().read(name)
+        data = folder.impatient().read(name)
     except (StorageError, OSError) as error:
         raise InputError(f"{file} cannot be read: {error.__cause__ or error}") from None
+    if is_broken(data):
+        raise InputError(str(DamagedFileError(file)))
+    return data
 
 
 def check_writable(folder: Folder, setting: str) -> None:

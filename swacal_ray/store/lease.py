@@ -40,6 +40,9 @@ class Lease:
             self._folder.create(self._name, _heartbeat())
         except FileExistsError:
             raise self._refusal("another job has just started on it") from None
+        if self._is_overtaken():  # this job stalled, and created a number that others had since taken and removed
+            self._folder.remove(self._name)
+            raise self._refusal("another job has just started on it")
         for name in earlier:
             self._folder.remove(name)
         self._thread.start()
@@ -57,11 +60,19 @@ class Lease:
         if self._lost:
             raise SwacalError(f"Another job has taken over {self._run}, so this one has stopped.")
 
+    def confirm(self) -> None:
+        """The same, by asking storage now."""
+        self._lost |= self._is_overtaken()
+        self.check()
+
+    def _is_overtaken(self, folder: Folder | None = None) -> bool:
+        return max((folder or self._folder).names(), default="") > self._name
+
     def _renew(self) -> None:
         folder = self._folder.impatient()
         while not self._lost and not self._released.wait(self._beat):
             with suppress(StorageError):  # the next beat tries again
-                self._lost = max(folder.names(), default="") > self._name
+                self._lost |= self._is_overtaken(folder)
                 folder.write(self._name, _heartbeat())
 
     def _outlast(self, name: str) -> None:
@@ -79,7 +90,9 @@ class Lease:
 
     def _read(self, name: str) -> dict[str, object]:
         try:
-            return json.loads(self._folder.read(name) or "{}")  # empty while it is being created
+            return json.loads(self._folder.read(name))
+        except ValueError:  # it is being created, or is damaged
+            return {}
         except FileNotFoundError:
             raise self._refusal("another job has just started on it") from None
 
@@ -92,5 +105,6 @@ def _heartbeat() -> bytes:
 
 
 def _is_gone(holder: dict[str, object]) -> bool:
-    died_here = holder.get("host") == socket.gethostname() and not psutil.pid_exists(int(str(holder["pid"])))
+    pid = holder.get("pid")
+    died_here = holder.get("host") == socket.gethostname() and isinstance(pid, int) and not psutil.pid_exists(pid)
     return died_here or "released" in holder

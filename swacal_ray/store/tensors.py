@@ -7,26 +7,40 @@ import safetensors
 import safetensors.torch
 import torch
 
-from swacal_ray.errors import SwacalError
-from swacal_ray.store.folder import FORMAT, Folder, Json, check_format
+from swacal_ray.errors import DamagedFileError
+from swacal_ray.store.documents import Json
+from swacal_ray.store.folder import Folder
+from swacal_ray.store.seal import BLANK, FORMAT, check, sealed
 
 
 def write_tensors(folder: Folder, name: str, tensors: Mapping[str, torch.Tensor], notes: Json | None = None) -> None:
-    metadata = {"swacal_format": str(FORMAT), "notes": json.dumps(notes or {})}
-    folder.write(name, safetensors.torch.save(dict(tensors), metadata))
+    # Under one key, as several are written in a random order, and equal weights should be equal files.
+    metadata = {"swacal": json.dumps({"checksum": BLANK, "format": FORMAT, "notes": notes or {}})}
+    folder.write(name, sealed(safetensors.torch.save(dict(tensors), metadata)))
 
 
 def read_tensors(folder: Folder, name: str) -> tuple[dict[str, torch.Tensor], Json]:
     """The tensors of a file, and the notes that were written with them."""
-    data = folder.read(name)
+    return decode_tensors(folder.read(name), str(folder / name))
+
+
+def decode_tensors(data: bytes, file: str) -> tuple[dict[str, torch.Tensor], Json]:
+    notes = notes_of(data, file)
     try:
-        tensors = safetensors.torch.load(data)
-    except safetensors.SafetensorError as error:
-        raise DamagedFileError(f"{folder / name} is damaged ({error}). Delete it and run the command again.") from None
-    metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).get("__metadata__", {})
-    check_format(metadata.get("swacal_format"), str(folder / name))
-    return tensors, json.loads(metadata["notes"])
+        return safetensors.torch.load(data), notes
+    except safetensors.SafetensorError:
+        raise DamagedFileError(file) from None
 
 
-class DamagedFileError(SwacalError):
-    """A stored file is not what was written."""
+def notes_of(data: bytes, file: str) -> Json:
+    """Also checks the file."""
+    try:
+        stored = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        if "swacal" in stored:
+            own = json.loads(stored["swacal"])
+        else:
+            own = {"format": stored["swacal_format"], "notes": json.loads(stored["notes"])}  # format 1
+        check(data, own["format"], file)
+        return own["notes"]
+    except (ValueError, KeyError, TypeError):
+        raise DamagedFileError(file) from None

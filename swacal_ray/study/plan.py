@@ -38,6 +38,9 @@ class StudyPlan:
         grid = itertools.product(study.kinds, study.functions, sorted(study.degrees), range(first, first + study.seeds))
         return [Problem(*point) for point in grid]
 
+    def record(self, run: RunFolder, facts: Json) -> None:
+        run.record(self.settings, {"data": self.data_label, "identity": self.identity} | facts)
+
     def missing(self) -> list[Problem]:
         """The slowest first, so that no CPU is left with one at the end."""
         stored = set(self.fits.names())
@@ -46,10 +49,10 @@ class StudyPlan:
     def store(self, problem: Problem, rows: list[Json]) -> None:
         self.fits.write_json(_file(problem), {"rows": rows})
 
-    def conclude(self) -> list[Json]:
+    def conclude(self, run: RunFolder) -> list[Json]:
         """Write `results.parquet`, and return its rows."""
         rows = [row for problem in self.problems for row in self.fits.read_json(_file(problem))["rows"]]
-        self.run.root.write_table(RESULTS, pa.Table.from_pylist(rows))
+        run.root.write_table(RESULTS, pa.Table.from_pylist(rows))
         return rows
 
 

@@ -73,7 +73,7 @@ def rows(graph: Graph, candidates: Sequence[Candidate], best_val: Predictions | 
         return row_of(plan, candidate, predictions, reference) | {"name": candidate.name, "behind_best": behind}
 
     def row(plain: Candidate, *calibrated: Candidate) -> Json:
-        best = min(calibrated, key=lambda candidate: candidate.cv_nll)
+        best = min(calibrated, key=lambda candidate: ("gives_up" in candidate.facts, candidate.cv_nll))
         own, scaled = itertools.starmap(results, with_predictions(plan, [plain, best]))
         return values | {"branch": plain.branch, "method": plain.method, **own, "scaled": scaled}
 

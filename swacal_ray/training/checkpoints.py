@@ -4,10 +4,11 @@ import time
 from concurrent.futures import Future
 from typing import Any
 
+from swacal_ray.errors import DamagedFileError
 from swacal_ray.events import Emit, Notice
 from swacal_ray.store import Folder
 from swacal_ray.store.steps import step_file, steps_in
-from swacal_ray.store.tensors import DamagedFileError, read_tensors, write_tensors
+from swacal_ray.store.tensors import read_tensors, write_tensors
 from swacal_ray.store.uploads import Uploads
 from swacal_ray.training.state import Captured, TrainState
 

@@ -49,7 +49,7 @@ def test_twenty_right_answers_do_not_make_a_model_certain():
 def test_cross_validation_lets_a_needless_temperature_lose_and_a_needed_one_win():
     def share_with_temperature(by):
         draws = [overconfident(200, by, seed) for seed in range(30)]
-        return np.mean([fit_calibrator(Temperature(), evaluated(val))[1] < val.nll.mean() for val in draws])
+        return np.mean([fit_calibrator(Temperature(), evaluated(val))[1].nll.mean() < val.nll.mean() for val in draws])
 
     assert share_with_temperature(1) < 0.35
     assert share_with_temperature(2.5) == 1
@@ -58,11 +58,12 @@ def test_cross_validation_lets_a_needless_temperature_lose_and_a_needed_one_win(
 def test_a_bias_undoes_a_shift_in_prevalence_that_no_temperature_can():
     val = overconfident(10_000, 1)
     shifted = replace(val, log_probs=log_softmax(2 * (val.log_probs + np.array([3, 0, 0, 0, -1])), axis=1))
-    (fitted, cv_nll), few = fit_calibrator(ClassBias(), evaluated(shifted)), evaluated(shifted.take(np.arange(300)))
+    (fitted, held_out), few = fit_calibrator(ClassBias(), evaluated(shifted)), evaluated(shifted.take(np.arange(300)))
     assert fitted.state["temperature"] == pytest.approx(2, rel=0.05)
     assert (fitted.state["bias"] - fitted.state["bias"][1]).tolist() == pytest.approx([-3, 0, 0, 0, 1], abs=0.2)
-    assert cv_nll == pytest.approx(val.nll.mean(), abs=0.01)
-    assert fit_calibrator(ClassBias(), few)[1] < min(fit_calibrator(Temperature(), few)[1], few.plain.nll.mean())
+    assert held_out.nll.mean() == pytest.approx(val.nll.mean(), abs=0.01)
+    bias, temperature = (fit_calibrator(part, few)[1].nll.mean() for part in (ClassBias(), Temperature()))
+    assert bias < min(temperature, few.plain.nll.mean())
 
 
 def test_a_class_that_validation_lacks_does_not_become_impossible():
@@ -74,7 +75,7 @@ def test_a_class_that_validation_lacks_does_not_become_impossible():
 def judged(val):
     """With the network's confidence after Platt scaling, and with the softmax's after a temperature."""
     val = evaluated(val)
-    calibrator, scorer = fit_calibrator(Temperature(), val)[0], fit_scorer(Learned(), val, val, Settings())
+    calibrator, scorer = fit_calibrator(Temperature(), val)[0], fit_scorer(Learned(), val, val, Settings())[0]
     return val.predictions(calibrator, scorer), val.predictions(calibrator)
 
 

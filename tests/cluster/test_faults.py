@@ -10,8 +10,10 @@ import time
 import psutil
 import pytest
 import torch
+from faults import check_each_write_may_fail
 
 from support import assert_same_predictions, wait_for
+from swacal_ray.store import Folder
 from swacal_ray.store.steps import step_file
 from swacal_ray.store.tensors import read_tensors
 
@@ -125,3 +127,8 @@ def snapshots(run):
     (branch,) = (run / "snapshots").names()
     folder = run / "snapshots" / branch
     return {name: read_tensors(folder, name)[0] for name in folder.names()}
+
+
+@pytest.mark.usefixtures("no_page")
+def test_whichever_write_to_s3_fails_the_last_model_predicts_and_the_same_bits_follow(site, run, images, tmp_path):
+    assert "report.json" in check_each_write_may_fail(images, Folder.at(tmp_path), run)

@@ -30,5 +30,11 @@ def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, r
     site.finish(job, code=130)
     site.assert_clean()
     site.gate.open()
-    assert "Resuming trunk at step 4." in site.finish(site.start(run, *words))
+    cache = Folder.at("s3://bucket/runs/.cache")
+    (shard,) = [file for file in cache.fs.find(cache.url) if "records-" in file and cache.fs.size(file) != 150 * 192]
+    data = cache.fs.cat_file(shard)
+    cache.fs.pipe_file(shard, data[:-2000] + data[-2000:][::-1])  # a clip or two, which one worker meets alone
+    output = site.finish(site.start(run, *words))
+    assert "Resuming trunk at step 4." in output
+    assert "is damaged, so it is made again" in output
     assert_same_predictions(run, reference)

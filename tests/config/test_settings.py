@@ -111,3 +111,18 @@ def test_credentials_are_masked(text, masked):
 @pytest.mark.parametrize("uri", ["postgresql://me:hunter 2@db/x", "mssql+pyodbc:///?odbc_connect=PWD%3Dhunter2"])
 def test_an_address_is_masked_wherever_its_password_stands(uri):
     assert "hunter" not in redact_uri(uri)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Age (years)", ["Age (years)"]),
+        ("[Age (years), 'site']", ["Age (years)", "site"]),
+        ("(a) cat,dog (b)", ["(a) cat", "dog (b)"]),
+        ("[1] cat, dog [2]", ["[1] cat", "dog [2]"]),
+        ("(cat, dog)", ["cat", "dog"]),
+        ("dogs', 5\"", ["dogs'", '5"']),
+    ],
+)
+def test_only_a_pair_that_encloses_a_whole_list_or_name_is_stripped(text, names):
+    assert list(load_settings("images", [f"eval.slice_by={text}"]).eval.slice_by) == names

@@ -129,8 +129,8 @@ def test_every_method_learns_which_way_a_clip_moves_and_the_model_predicts_it(tm
     plan, report = run_here(tiny(data, tmp_path, *TINY_CLIPS))
     assert [method["test"]["accuracy"] for method in report["methods"].values()] == [1] * 10
     model, stored = swacal_ray.load(plan.run.root.url), predictions(plan.run.root, f"{report['selected']}.test")
-    inputs = find_inputs(str(data), model.codec)
-    assert (len(inputs), [*find_inputs(f"{data}/left/3", model.codec)]) == (40, ["3"])
+    inputs = find_inputs(str(data), model.codec, "p.csv")
+    assert (len(inputs), [*find_inputs(f"{data}/left/3", model.codec, "p.csv")]) == (40, ["3"])
     table = model.predict([inputs[clip] for clip in stored.ids])
     np.testing.assert_allclose(table["prob_left"], stored.probs[:, 0], atol=1e-5)
 
@@ -139,3 +139,42 @@ def test_every_method_learns_which_way_a_clip_moves_and_the_model_predicts_it(tm
 def test_streamed_images_give_the_same_run_as_images_in_memory(finished, images, tmp_path):
     plan, _ = run_here(tiny(images, tmp_path, "data.stream=true"))
     assert_same_predictions(plan.run.root, finished[0].run.root)
+
+
+def save_with_sound(path, length, seconds):
+    with av.open(str(path), "w") as file:
+        video, sound = file.add_stream("mpeg4", rate=10, width=34, height=18), file.add_stream("flac", rate=8000)
+        for tenth in range(10 * seconds):
+            if tenth < length:
+                pixels = np.random.default_rng(tenth).integers(256, size=(18, 34, 3), dtype=np.uint8)
+                file.mux(video.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+            samples = av.AudioFrame.from_ndarray(np.zeros((1, 1600), np.int16), format="s16", layout="stereo")
+            samples.sample_rate, samples.pts = 8000, 800 * tenth
+            file.mux(sound.encode(samples))
+        file.mux([*video.encode(None), *sound.encode(None)])
+    return path.read_bytes()
+
+
+def test_a_cut_video_with_sound_is_refused_and_a_longer_sound_track_is_no_cut(tmp_path):
+    assert CODEC.pack(save_with_sound(tmp_path / "longer.mkv", 30, seconds=10))
+    whole = save_with_sound(tmp_path / "whole.mkv", 100, seconds=10)
+    assert CODEC.pack(whole)
+    with pytest.raises(UnreadableError, match="cut off"):
+        CODEC.pack(whole[: len(whole) // 3])
+
+
+@pytest.mark.parametrize(("curve", "name"), [(16, "PQ"), (18, "HLG")])
+@pytest.mark.parametrize("file", ["a.mkv", "a.mp4"])
+def test_an_hdr_clip_is_refused_with_how_to_convert_it(tmp_path, file, curve, name):
+    with av.open(str(tmp_path / file), "w") as video:
+        stream = video.add_stream("libx264", rate=10, width=34, height=18, pix_fmt="yuv420p10le")
+        stream.codec_context.color_trc = curve
+        for frame in [*(av.VideoFrame.from_ndarray(frame, format="rgb24") for frame in numbered(4)), None]:
+            video.mux(stream.encode(frame))
+    with pytest.raises(UnreadableError, match=rf"HDR \({name}\).*ffmpeg"):
+        sampled(tmp_path / file)
+
+
+def test_a_video_is_read_whatever_its_name(tmp_path):
+    save_video(tmp_path / "a.mp4", numbered(12), "mpeg4")
+    assert sampled(tmp_path / "a.mp4") == sampled((tmp_path / "a.mp4").rename(tmp_path / "a.mp4.1"))

@@ -1,5 +1,6 @@
 import io
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision import transforms
 
+from support import load_settings
 from swacal_ray.data import images
+from swacal_ray.data.codec import Codec
 from swacal_ray.data.framing import Framing
 from swacal_ray.data.images import UnreadableError, decode
 
@@ -105,3 +108,29 @@ def test_plain_decoding_equals_that_of_a_plain_script_on_a_large_turned_photo():
 def test_dicom_is_refused_with_what_to_do_whatever_its_name():
     with pytest.raises(UnreadableError, match=r"DICOM to 16-bit PNG.*data\.window"):
         decode(bytes(128) + b"DICM" + bytes(200), 8, Framing())
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "GIF", "WEBP", "PNG"])
+def test_a_file_of_several_pages_says_so(kind):
+    first, *others = (Image.new("RGB", (8, 8), colour) for colour in ("red", "green", "blue"))
+    with pytest.raises(UnreadableError, match=r"several pages or frames \(3\)"):
+        decode(saved(first, kind, save_all=True, append_images=others), 8, Framing())
+
+
+@pytest.mark.parametrize("kind", ["MPO", "TIFF"])
+def test_a_cameras_preview_is_no_second_page(kind):
+    photo, preview = Image.new("RGB", (8, 8), RED), Image.new("RGB", (4, 4))
+    preview.encoderinfo = {"tiffinfo": {254: 1}}
+    pixels = decode(saved(photo, kind, save_all=True, append_images=[preview]), 8, Framing())
+    np.testing.assert_allclose(pixels[0, 0], RED, atol=2)
+
+
+@pytest.mark.parametrize("codec", ["png", "tiff", "ppm"])
+@pytest.mark.parametrize("white", [4095, 65535])
+def test_colour_is_windowed_at_its_full_depth(codec, white):
+    values = np.tile(np.rint(np.array([191, 64, 3]) * white / 255).astype(np.uint16), (8, 8, 1))
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 8, 8, "rgb48le" if codec == "tiff" else "rgb48be"
+    data = b"".join(map(bytes, encoder.encode(av.VideoFrame.from_ndarray(values, format="rgb48le")) + encoder.encode()))
+    own = Codec.of(load_settings("images", ["data.size=8", f"data.window=0,{white}"]))
+    assert own.decode([own.pack(data)])[0, 0, 0].tolist() == [191, 64, 3]

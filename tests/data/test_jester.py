@@ -53,7 +53,7 @@ def test_each_release_is_found_and_unlabelled_clips_are_never_scored(tmp_path, n
 
 def test_the_frames_folder_itself_may_be_given(tmp_path):
     root = release(tmp_path, "20bn")
-    assert Jester(Data(path=f"{root}/20bn-jester-v1"), root).manifest() == read_jester(root)
+    assert Jester(Data(path=f"{root}/20bn-jester-v1"), root, root).manifest() == read_jester(root)
 
 
 @pytest.mark.parametrize(
@@ -133,3 +133,10 @@ def test_the_papers_protocol_gives_exact_stratified_sizes_and_an_open_set(tmp_pa
     plan, report = run_here(settings)
     assert predictions(plan.run.root, "swa.open").labels.tolist() == [-1] * 4
     assert "half of the official validation clips" in report["data_notes"][0]
+
+
+def test_a_frame_that_is_overwritten_makes_other_data(tmp_path):
+    settings = tiny(release(tmp_path / "data", "20bn", frames=True), tmp_path, *TINY_CLIPS)
+    before, frames = prepare(settings), tmp_path / "data/20bn-jester-v1"
+    (frames / "100/00002.jpg").write_bytes((frames / "101/00001.jpg").read_bytes())
+    assert prepare(settings).fingerprint != before.fingerprint

@@ -200,3 +200,11 @@ def test_a_failed_lookup_is_no_label_and_na_is_pointed_out(tmp_path):
 def test_compressed_nifti_is_refused_like_plain(tmp_path):
     with pytest.raises(InputError, match=r"not read: b/scan\.nii\.gz"):
         read_folders(tree(tmp_path, "a/1.png b/2.png b/scan.nii.gz"))
+
+
+def test_pictures_and_nested_columns_of_a_parquet_table_are_not_copied(tmp_path):
+    table = {"path": ["a.png"], "label": ["a"], "site": ["x"], "age": [7], "image": [b"\x89PNG"], "vector": [[0.5]]}
+    table |= {"file": [{"bytes": b"\x89PNG"}], "coded": pa.array([b"\x89PNG"]).dictionary_encode()}
+    pq.write_table(pa.table(table), tmp_path / "labels.parquet")
+    (example,) = read_labels(str(tmp_path / "labels.parquet"), Data(), tree(tmp_path, "a.png")).examples
+    assert example.extra == (("site", "x"), ("age", "7"))

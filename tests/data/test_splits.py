@@ -11,8 +11,9 @@ from PIL import Image
 from support import make_images, tiny
 from swacal_ray.data import pack as packing
 from swacal_ray.data.dataset import prepare
+from swacal_ray.data.exact_splits import cut_exactly
 from swacal_ray.data.manifest import Example
-from swacal_ray.data.splits import cut_splits, find_units
+from swacal_ray.data.splits import find_units
 from swacal_ray.errors import InputError
 
 FRACTIONS = {"test": 0.2, "val": 0.1, "calib": 0.05}
@@ -22,7 +23,7 @@ def cut(labels, groups=None, digests=None, seed=0):
     groups = groups or [""] * len(labels)
     examples = [Example(str(row), "", "", label, group=groups[row]) for row, label in enumerate(labels)]
     units = find_units(examples, digests or [example.id for example in examples])
-    return [example.split for example in cut_splits(examples, units, FRACTIONS, seed)]
+    return [example.split for example in cut_exactly(examples, units, FRACTIONS, seed)]
 
 
 def test_every_class_gives_its_share_and_a_rare_one_reaches_val_and_test():

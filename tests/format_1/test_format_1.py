@@ -62,7 +62,7 @@ def predicted(run):
 
 
 @pytest.mark.parametrize("storage", FINISHED)
-def test_a_finished_run_loads_predicts_compares_and_is_left_as_it_is(stored, storage, capsys):
+def test_a_finished_run_loads_predicts_compares_and_is_left_as_it_is(stored, storage, capsys, updates):
     run, then = stored(storage), pq.read_table(f"{storage}.parquet")
     before, report = contents(run), json.loads((run / "report.json").read_text())
     now = swacal_ray.load(shutil.copytree(run / "model", "moved")).predict([f"new/{i}" for i in then["id"].to_pylist()])
@@ -73,7 +73,13 @@ def test_a_finished_run_loads_predicts_compares_and_is_left_as_it_is(stored, sto
     assert pool([str(run)])[0]["methods"].keys() == {*report["methods"], "selected"}
 
     again = repeat(storage)
-    assert (again.path, again.report["verdict"], contents(run)) == (run, report["verdict"], before)
+    assert (again.path, again.report["verdict"], updates) == (run, report["verdict"], [])
+    if storage in ("calibrate", "costly", "joint"):  # a bias and a learned confidence are fitted and judged anew
+        before = {file: content for file, content in before.items() if file.suffix == ".safetensors"}
+        assert set(before.values()) - set(contents(run).values()) <= {before[f] for f in before if f.match("model/*")}
+        assert len(list(run.glob("model/weights*"))) == 1
+    else:
+        assert contents(run) == before
     print_report(again.report, {})
     assert f"▸ {report['selected']}" in capsys.readouterr().out
 
@@ -111,8 +117,8 @@ def test_an_interrupted_run_resumes_to_the_same_bits_without_redoing_finished_wo
 def test_a_named_run_resumes_from_its_name_alone_and_pools_with_a_new_seed(stored):
     run = swacal_ray.train("images", {"name": "mine", "storage": "in-tail", "cluster.executor": "local"})
     assert_same(run.path, stored("finished"), ["swa.test"])
-    new = repeat("finished", seed=1, storage="new-runs")
-    assert [group["seeds"] for group in pool([str(stored("finished")), str(new.path)])] == [[0, 1]]
+    former, new = stored("finished"), repeat("finished", seed=1)
+    assert [group["seeds"] for group in pool([str(former), str(new.path)])] == [[0, 1]]
 
 
 @pytest.mark.slow
@@ -125,7 +131,7 @@ def test_another_report_of_it_trains_nothing_and_a_new_run_gives_the_same_bits(s
     assert bool(evaluated) == (storage == "costly")  # format 1 kept neither features nor corrupted outputs
     assert_same(again.path, original, predicted(original))
 
-    assert_same(repeat(storage, storage="fresh").path, original, predicted(original))
+    assert_same(repeat(storage, storage="fresh", **{"data.exact_splits": True}).path, original, predicted(original))
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support import evaluated, plan_here, run_here, tiny
-from swacal_ray.calibration.bias import ClassBias
+from swacal_ray.calibration import Calibrator
 from swacal_ray.calibration.fitted import fit_calibrator
 from swacal_ray.data.dataset import prepare
 from swacal_ray.data.slices import slices
@@ -58,6 +58,19 @@ def test_five_copies_in_a_group_narrow_no_interval():
     np.testing.assert_allclose(intervals(np.arange(300).repeat(5)), intervals(np.arange(300)), atol=1e-9)
 
 
+class ByHeart(Calibrator):
+    """Favours the label of the nearest example that it has seen."""
+
+    def fit(self, outputs, labels):
+        return {"seen": outputs.logits, "labels": labels}
+
+    def apply(self, state, outputs):
+        nearest = (outputs.logits[:, None] - state["seen"]).norm(dim=2).argmin(1)
+        return outputs.logits.scatter_add(
+            1, state["labels"][nearest, None], 2 * outputs.logits.new_ones(len(nearest), 1)
+        )
+
+
 def test_five_copies_in_a_group_do_not_let_a_calibration_see_its_own_test():
     generator = np.random.default_rng(0)
     logits = generator.normal(size=(40, 20))
@@ -65,7 +78,7 @@ def test_five_copies_in_a_group_do_not_let_a_calibration_see_its_own_test():
     labels = generator.multinomial(1, np.exp(log_probs)).argmax(1)
     grouped = Predictions([], labels, log_probs, np.arange(40)).take(np.arange(40).repeat(5))
     blind = Predictions([], grouped.labels, grouped.log_probs, np.arange(200))
-    honest, leaky = (fit_calibrator(ClassBias(), evaluated(val))[1] for val in (grouped, blind))
+    honest, leaky = (fit_calibrator(ByHeart(), evaluated(val))[1].nll.mean() for val in (grouped, blind))
     assert leaky < grouped.nll.mean() < honest
 
 

@@ -71,3 +71,16 @@ def test_code_in_a_file_of_weights_is_never_run(tmp_path):
 def test_a_model_that_cannot_work_is_refused_before_training(name, message):
     with pytest.raises(InputError, match=message):
         initial_weights(describe(name, 3, 8, 0.2), pretrained=False, seed=0)
+
+
+@pytest.mark.parametrize("name", ["mobilenetv3_small_050", "mobilenetv4_conv_small", "ghostnet_050"])
+def test_a_head_of_timms_own_linear_class_gets_dropout_too(name):
+    assert active_dropouts(build(describe(name, classes=3, size=32, dropout=0.2)))
+
+
+@pytest.mark.parametrize(
+    ("name", "mean"), [("efficientnet_v2_l", 0.5), ("googlenet", 0.5), ("inception_v3", 0.5), ("resnet18", 0.485)]
+)
+def test_a_torchvision_model_is_normalised_as_its_weights_expect(name, mean):
+    architecture = describe(f"torchvision/{name}", 3, 32, 0)
+    assert (architecture.mean[0], architecture.std[0] == 0.5) == (mean, mean == 0.5)

@@ -51,3 +51,13 @@ def test_a_tracker_that_is_down_raises_nothing(finished, images, tmp_path, monke
 def test_mlflows_retired_file_store_is_refused(images, tmp_path):
     with pytest.raises(InputError, match="not a server"):
         tracking_uri(tiny(images, tmp_path, "tracking.uri=./mlruns"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["my%20runs", "what?x #1"])
+def test_mlflows_files_lie_in_the_storage_whatever_its_name(finished, images, tmp_path, name):
+    with Tracker(tiny(images, tmp_path / name, "tracking.uri="), pytest.fail) as tracker:
+        (tmp_path / name).mkdir()
+        assert tracker.finish(run_records(Report(finished[0], []), finished[1])[0], [])
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert len(list(tmp_path.glob("*/mlflow.db"))) == len(list(tmp_path.glob("*/.mlflow/*/artifacts/report.html"))) == 1

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -71,7 +72,10 @@ def test_the_selection_follows_from_validation_predictions_alone(finished):
     nll = {}
     for name in ("sgd", "swa"):
         val = predictions(plan.run.root, f"{name}.val")
-        nll |= {name: val.nll.mean(), f"{name}+temperature": fit_calibrator(Temperature(), evaluated(val))[1]}
+        nll |= {
+            name: val.nll.mean(),
+            f"{name}+temperature": fit_calibrator(Temperature(), evaluated(val))[1].nll.mean(),
+        }
     assert report["selected"] == min(nll, key=nll.get)
 
 
@@ -213,7 +217,7 @@ def test_one_name_with_another_trunk_or_other_data_is_refused_with_the_differenc
 
 def test_config_yaml_repeats_the_run_and_holds_no_password(images, tmp_path):
     plan = plan_here(settings := tiny(images, tmp_path, "tracking.uri=http://me:hunter2@localhost:1"))
-    plan.run.record(settings, plan.identity, plan.data_label)
+    replace(plan, settings=settings).record(plan.run, {})
     assert b"hunter2" not in pickle.dumps(plan)  # which the workers get
     assert b"hunter2" not in plan.run.root.read("config.yaml")
     assert plan.run.config()["versions"]["torch"] == torch.__version__.partition("+")[0]

@@ -4,16 +4,18 @@ import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 import torch
 
 from support import wait_for
 from swacal_ray.errors import InputError, StorageError, SwacalError
 from swacal_ray.stages.run_folder import RunFolder
-from swacal_ray.store import Folder, check_writable
+from swacal_ray.store import Folder, check_writable, tensors
 from swacal_ray.store.lease import Lease
 from swacal_ray.store.steps import step_file, steps_in
 from swacal_ray.store.tensors import write_tensors
@@ -142,3 +144,32 @@ def test_of_many_claimants_exactly_one_creates_a_file(folder):
     with ThreadPoolExecutor(4) as threads:
         winners = list(filter(None, threads.map(claim, [str(number // 4) for number in range(800)])))
     assert winners == [str(number) for number in range(200)]
+
+
+def test_a_job_that_stalled_while_two_others_came_does_not_take_a_number_that_was_used(folder, monkeypatch):
+    create = Folder.create
+
+    def late(self, name, data):
+        monkeypatch.undo()
+        with lease(folder):
+            pass
+        stack.enter_context(lease(folder))
+        create(self, name, data)
+
+    monkeypatch.setattr(Folder, "create", late)
+    with ExitStack() as stack, pytest.raises(InputError, match="in use"), lease(folder):
+        pass
+
+
+@pytest.mark.parametrize("kind", ["json", "table", "tensors"])
+def test_whichever_byte_of_a_file_is_changed_it_is_refused(folder, kind):
+    content = {"json": {"a": 1.5}, "table": pa.table({"a": [1.5]}), "tensors": WEIGHTS}[kind]
+    read, write = (getattr(tensors if kind == "tensors" else Folder, f"{verb}_{kind}") for verb in ("read", "write"))
+    write(folder, "file", content)
+    whole = folder.read("file")
+    for place in range(len(whole)):
+        Path(folder.url, "file").write_bytes(
+            whole[:place] + bytes([whole[place] ^ (1 + place % 3)]) + whole[place + 1 :]
+        )
+        with pytest.raises(SwacalError, match="is damaged"):
+            read(folder, "file")

@@ -13,8 +13,9 @@ from swacal_ray.data.sources.label_table import LabelTable
 from swacal_ray.data.subsets import choose
 from swacal_ray.data.tables import TABLES
 from swacal_ray.errors import InputError, StorageError, some
-from swacal_ray.parts import code_digests, find
+from swacal_ray.parts import find
 from swacal_ray.store import Folder
+from swacal_ray.user_code import code_digests
 
 SOURCES: dict[str, type[Source]] = {part.name: part for part in (Digits, LabelTable, Jester, Folders)}
 
@@ -45,7 +46,7 @@ def read_other(location: str, settings: Settings) -> Manifest:
 def _read(settings: Settings, **changes: str | None) -> Manifest:
     data = settings.data.model_copy(update=changes)
     kinds = [find(data.source, SOURCES, Source)] if data.source else SOURCES.values()
-    sources = (kind(data, Folder.at(settings.cache)) for kind in kinds)
+    sources = (kind(data, Folder.at(settings.cache), Folder.at(settings.storage)) for kind in kinds)
     try:
         source = next(source for source in sources if data.source or source.fits())
         manifest = source.manifest()

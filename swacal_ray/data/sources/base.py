@@ -11,8 +11,8 @@ from swacal_ray.store import Folder
 
 
 class Source(Part):
-    def __init__(self, data: Data, cache: Folder) -> None:
-        self.data, self.cache = data, cache
+    def __init__(self, data: Data, cache: Folder, storage: Folder) -> None:
+        self.data, self.cache, self.storage = data, cache, storage
 
     @cached_property
     def root(self) -> Folder:

@@ -11,6 +11,8 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
+from swacal_ray.config import fingerprint
+from swacal_ray.data.listing import list_files
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.sources.base import Source
 from swacal_ray.data.sources.folders import read_folders
@@ -32,7 +34,8 @@ class Digits(Source):
 
 
 def _written(folder: Folder) -> Folder:
-    if folder.has(_COMPLETE):
+    """The mark holds a fingerprint of the files, so a lost one is written again. That of format 1 is empty."""
+    if folder.has(_COMPLETE) and folder.read(_COMPLETE) in (b"", _listed(folder)):
         return folder
     from sklearn.datasets import load_digits  # takes a second to import
 
@@ -45,5 +48,9 @@ def _written(folder: Folder) -> Folder:
 
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(write, range(len(digits.target))))
-    folder.write(_COMPLETE, b"")
+    folder.write(_COMPLETE, _listed(folder))
     return folder
+
+
+def _listed(folder: Folder) -> bytes:
+    return fingerprint(list_files(folder)).encode()

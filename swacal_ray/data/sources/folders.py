@@ -16,11 +16,14 @@ from swacal_ray.store import Folder
 
 class Folders(Source):
     def manifest(self) -> Manifest:
-        return read_folders(self.root, clips=bool(self.data.frames))
+        return read_folders(self.root, bool(self.data.frames), self.storage, self.cache)
 
 
-def read_folders(root: Folder, clips: bool = False) -> Manifest:
+def read_folders(root: Folder, clips: bool = False, *own: Folder) -> Manifest:
+    """`own` are the folders that swacal writes to, which are never data."""
     files = list_files(root)
+    inside = tuple(f"{one}/".removeprefix(f"{root}/") for one in own if one.url.startswith(f"{root}/"))
+    hidden = {path: files.pop(path) for path in list(files) if path.startswith(inside)}
     found = _examples(root, files, clips)
     splits = _split_folders(root, list(found))
     examples, unlabelled = [], []
@@ -33,6 +36,8 @@ def read_folders(root: Folder, clips: bool = False) -> Manifest:
             unlabelled.append(path)
 
     notes = []
+    if strays := sorted(find_clips(hidden) if clips else find_images(hidden)):
+        notes.append(f"Left out {len(strays):,} example(s) that lie in `storage` or data.cache: {some(strays, 3)}.")
     if unlabelled:
         notes.append(f"Left out {len(unlabelled):,} example(s) in no class folder of a split: {some(unlabelled, 3)}.")
     # A README beside the class folders is no news, but files inside them that were not read are.

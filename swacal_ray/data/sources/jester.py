@@ -1,6 +1,7 @@
 """The Jester gesture data set, as each of its three releases unpacks.
 
-Only the label files and the list of clip folders are read here. The five million frames are left to the packing tasks.
+Only the label files and the list of clip folders are read here. Of the five million frames, only those of the
+clips that are used are ever looked at.
 """
 
 from collections import Counter
@@ -84,11 +85,11 @@ def read_jester(root: Folder) -> Manifest:
             elif seen.setdefault(clip, origin) != origin:
                 faults.append(f"{origin}clip {clip} is already listed in {seen[clip].removesuffix(': ')}")
             else:
-                examples.append(Example(clip, f"{frames}/{clip}", clips[frames][clip], name, split, origin=origin))
+                examples.append(Example(clip, f"{frames}/{clip}", "", name, split, origin=origin))
 
     note = "The official test clips have no labels, so half of the official validation clips are the test split."
     manifest = build_manifest(root, examples, [] if "test" in tables else [note], faults, advice)
-    return replace(manifest, test_from_val="test" not in tables)
+    return replace(manifest, test_from_val="test" not in tables, is_stamped=False)
 
 
 def _classes(labels: Folder, release: Release, train: list[Row]) -> dict[str, str]:

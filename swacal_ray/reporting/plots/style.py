@@ -15,7 +15,7 @@ def encode(figure: Figure, kind: str) -> bytes:
     """`kind` is `png` or `svg`."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # a class name may have letters that the font lacks
-        figure.savefig(buffer, format=kind, dpi=130)
+        figure.savefig(buffer, format=kind, dpi=130, metadata={"Description": "Drawn by swacal"})
     return buffer.getvalue()
 
 

@@ -1,0 +1,75 @@
+"""Reads a model from a run folder or from its `model/`, and refuses one that is not what was shipped."""
+
+from contextlib import suppress
+from functools import partial
+
+from swacal_ray.calibration.guarantees import Evidence
+from swacal_ray.errors import DamagedFileError, InputError
+from swacal_ray.methods.card import CARD, Card, read_card, read_named
+from swacal_ray.methods.model import Model, build_model
+from swacal_ray.methods.probe import check_probe, probe_network
+from swacal_ray.methods.spec import SHARED, ModelSpec
+from swacal_ray.metrics import Predictions
+from swacal_ray.stages import upgrade
+from swacal_ray.stages.run_folder import REPORT, RunFolder
+from swacal_ray.store import Folder, Json
+from swacal_ray.store.documents import decode_table
+from swacal_ray.store.seal import checksum
+from swacal_ray.store.tensors import decode_tensors, read_tensors
+
+Loaded = tuple[Model, Evidence, Evidence]
+"""With its confidences on `val` and on `calib`."""
+
+_TRAIN_AGAIN = "Repeat the command that trained it, which makes what is missing."
+
+
+def load_model(root: Folder, method: str | None = None) -> Loaded:
+    folder = root / "model" if root.has(f"model/{CARD}") else root
+    if not folder.has(CARD):
+        raise InputError(f"{root} is neither a finished run nor its model/ folder: it has no {CARD}. {_TRAIN_AGAIN}")
+    while True:
+        card = read_card(folder)
+        try:
+            return _shipped(folder, card) if method in (None, card.method) else _other(root, folder, card, str(method))
+        except FileNotFoundError as error:
+            if read_card(folder) == card:  # else the model was replaced meanwhile
+                raise InputError(f"{error.filename or error} is missing. {_TRAIN_AGAIN}") from None
+
+
+def check_network(run: RunFolder) -> None:
+    """Refuse a run whose network has changed in a way that no hash of code shows, as by a file that it reads."""
+    with suppress(FileNotFoundError, DamagedFileError):
+        if (card := read_card(run.model)).probe:
+            _shipped(run.model, card.but(members=card.members[:1], calibrator=None, scorers={}))
+
+
+def _shipped(folder: Folder, card: Card) -> Loaded:
+    model = build_model(card, lambda name: decode_tensors(read_named(folder, name), str(folder / name)))
+    if card.probe:
+        check_probe(probe_network(model.classifiers[0], card.architecture), card.probe, card.architecture.name)
+    files = (card.evidence[split] for split in ("val", "calib"))
+    val, calib = (Evidence.from_table(decode_table(read_named(folder, name), str(folder / name))) for name in files)
+    return model, val, calib
+
+
+def _other(root: Folder, folder: Folder, card: Card, method: str) -> Loaded:
+    """Without decisions: those were certified for the selected method alone."""
+    if not root.has(REPORT):
+        raise InputError(f"{root} has no method {method}, as it has no {REPORT}. Its model is {card.method}.")
+    report = RunFolder(root).report()
+    if method not in report["methods"]:
+        raise InputError(f"{root} has no method {method}. It has {', '.join(report['methods'])}.")
+    if card.probe:
+        _shipped(folder, card)
+    shared = card.model_dump(include=SHARED - {"decisions"}) | {"method": method}
+    spec = ModelSpec(**upgrade.spec(shared | report["methods"][method]["blueprint"]))
+    val, calib = (_evidence(root, report, f"predictions/{method}.{split}.parquet") for split in ("val", "calib"))
+    return build_model(spec, partial(read_tensors, root)), val, calib
+
+
+def _evidence(root: Folder, report: Json, path: str) -> Evidence:
+    if path not in report["files"]:
+        return Evidence.of(None)
+    if report["files"][path] not in (None, checksum(data := root.read(path))):
+        raise DamagedFileError(str(root / path))
+    return Evidence.of(Predictions.from_table(decode_table(data, str(root / path))))

@@ -1,0 +1,43 @@
+"""Replaces a run's results. Each file is switched whole, and only files that the last results named are removed."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from swacal_ray.errors import DamagedFileError
+from swacal_ray.methods.card import CARD, read_card
+from swacal_ray.stages.run_folder import RunFolder
+from swacal_ray.store import Json
+from swacal_ray.store.seal import checksum
+
+
+class Publication:
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
+        self.files: dict[str, str] = {}
+        """The checksum of each that has been written, by its path below the run folder."""
+        self._former = set(run.last_report().get("files", ()))
+        with suppress(FileNotFoundError, DamagedFileError):
+            self._former |= {f"model/{name}" for name in read_card(run.model).files}
+
+    def write(self, path: str, data: bytes) -> None:
+        self.run.root.write(path, data)
+        self.files[path] = checksum(data)
+
+    def remove_former(self) -> None:
+        for path in sorted(self._former - self.files.keys() - {f"model/{CARD}"}):
+            folder, _, name = path.rpartition("/")
+            if folder in ("", "model", "predictions") and name.strip("."):  # whatever a foreign report may list
+                self.run.root.remove(path)
+
+
+def is_whole(run: RunFolder, report: Json) -> bool:
+    """Whether the results are as they were written, and every method in the report still has its files."""
+    used = [file for row in report["methods"].values() for file in _files_of(row["blueprint"])]
+    return run.has_all([*report["files"], *used]) and all(
+        checksum(run.root.read(path)) == stored for path, stored in report["files"].items() if stored
+    )
+
+
+def _files_of(blueprint: Json) -> Iterable[str]:
+    fitted = (blueprint.get("calibrator"), *blueprint.get("scorers", {}).values())
+    return [*blueprint["members"], *(stored["file"] for stored in fitted if stored and stored["file"])]

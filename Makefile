@@ -30,6 +30,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.score
 	$(if $(S3),$(BIN)/python -m benchmarks.storage "$(S3)")
 	$(if $(CIFAR10),$(BIN)/python -m benchmarks.rate "$(CIFAR10)")
+	$(if $(CIFAR10),$(BIN)/python -m benchmarks.checksums "$(CIFAR10)")
 	$(if $(CIFAR10),$(BIN)/python -m benchmarks.sweep "$(CIFAR10)" "$$(mktemp -d)")
 
 lint: setup

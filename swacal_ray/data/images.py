@@ -41,6 +41,8 @@ def decode(data: bytes, size: int, framing: Framing) -> NDArray[np.uint8]:
             _check_single(image)
             if framing.deep_colour and is_deep_colour(data):
                 return replace(framing, window=None).square(_at_full_depth(image, data, framing), size)
+            if framing.deep_colour and image.format in ("AVIF", "JPEG2000") and _is_cut_to_8_bits(image, framing):
+                raise ValueError("only 8 bits of its colour can be read, too few for data.window; save it as PNG")
             if framing.plain:
                 return framing.square(image, size)
             image.draft(None, (2 * (framing.resize or size),) * 2)  # a large JPEG decodes far faster at a fraction
@@ -65,6 +67,10 @@ def _check_single(image: Image.Image) -> None:
         pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
     if pages > 1:
         raise ValueError(f"it has several pages or frames ({pages:,}); save each as a file of its own")
+
+
+def _is_cut_to_8_bits(image: Image.Image, framing: Framing) -> bool:
+    return not image.mode.startswith("I") and max(framing.window or [0]) > 255
 
 
 def _at_full_depth(image: Image.Image, data: bytes, framing: Framing) -> Image.Image:

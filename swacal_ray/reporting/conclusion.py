@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from swacal_ray.config import REPORTED
+from swacal_ray.config import DEFAULTS, REPORTED
 from swacal_ray.methods.spec import Candidate
 from swacal_ray.reporting.verdict import verdict
 from swacal_ray.run.graph import Graph
@@ -49,7 +49,9 @@ class Report(Stage):
         from swacal_ray.reporting.plots.inputs import input_sheet
         from swacal_ray.run.results import results_of
 
-        out, sheet = Publication(run), graph.plan.settings.eval.shown_inputs and input_sheet(graph.plan)
+        shown = graph.plan.settings.eval.shown_inputs
+        may_show = shown and (run.root.is_local or shown != DEFAULTS["eval.shown_inputs"])  # never uploaded unasked
+        out, sheet = Publication(run), may_show and input_sheet(graph.plan)
         report = {"fingerprint": self.fingerprint} | results_of(graph, winner, out) | (extra or {})
         if sheet:
             out.write(INPUTS, sheet)

@@ -132,3 +132,4 @@ def snapshots(run):
 @pytest.mark.usefixtures("no_page")
 def test_whichever_write_to_s3_fails_the_last_model_predicts_and_the_same_bits_follow(site, run, images, tmp_path):
     assert "report.json" in check_each_write_may_fail(images, Folder.at(tmp_path), run)
+    assert ((tmp_path / "run/inputs.png").exists(), run.has("run/inputs.png")) == (True, False)

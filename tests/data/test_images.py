@@ -134,3 +134,9 @@ def test_colour_is_windowed_at_its_full_depth(codec, white):
     data = b"".join(map(bytes, encoder.encode(av.VideoFrame.from_ndarray(values, format="rgb48le")) + encoder.encode()))
     own = Codec.of(load_settings("images", ["data.size=8", f"data.window=0,{white}"]))
     assert own.decode([own.pack(data)])[0, 0, 0].tolist() == [191, 64, 3]
+
+
+@pytest.mark.parametrize("kind", ["AVIF", "JPEG2000"])
+def test_colour_that_cannot_be_read_at_the_depth_of_the_window_is_refused(kind):
+    with pytest.raises(UnreadableError, match="only 8 bits"):
+        Codec.of(load_settings("images", ["data.window=0,4095"])).pack(saved(Image.new("RGB", (8, 8), RED), kind))

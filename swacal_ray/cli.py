@@ -14,7 +14,7 @@ from swacal_ray import api
 from swacal_ray.config import build
 from swacal_ray.config.load import parse_overrides, shipped_recipes
 from swacal_ray.errors import InputError, SwacalError
-from swacal_ray.redact import redact, redact_word
+from swacal_ray.redact import redact, redact_uri
 
 if TYPE_CHECKING:
     from swacal_ray.deploy.predictor import Predictor
@@ -39,7 +39,7 @@ class _Discreet(TyperGroup):
         except Exception as error:
             if isinstance(message := getattr(error, "message", None), str):
                 for word in self._words:
-                    message = message.replace(word, redact_word(word))
+                    message = message.replace(word, redact_uri(word))
                 vars(error)["message"] = redact(message)
             raise
 

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import importlib
 import importlib.util
 import site
 import sys
@@ -30,6 +31,8 @@ def code_digests(*references: str) -> dict[str, str]:
     for reference in references:
         module = reference.partition(":")[0]
         if ":" in reference and not module.startswith("swacal_ray.") and (file := source_file(module)):
+            with suppress(ImportError):  # which building it will explain
+                importlib.import_module(module)  # as it may extend the import path
             digests[reference] = digest(file.read_bytes())
             if others := [one for name, one in sorted(own_modules(module).items()) if name != module]:
                 digests[f"{reference} imports"] = digest(b"\0".join(one.read_bytes() for one in others))

@@ -58,7 +58,9 @@ def _identity(run: RunFolder, report: Json) -> Json:
         raise InputError(f"{run.root} has lost its {CONFIG}. Put back the copy that MLflow has.")
     contents = {key: value for key, value in recorded["identity"].items() if value != report["settings"].get(key)}
     del contents["trunk epochs"]  # follows from the settings
-    return report["settings"] | contents | report["code"] | {"data": recorded["data"]}
+    return (
+        report["settings"] | contents | report["code"] | {"data": recorded["data"], "shift": report.get("shift_data")}
+    )
 
 
 def _group(settings: Json, everyone: list[Json], reports: dict[int, Json]) -> Json:

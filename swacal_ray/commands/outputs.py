@@ -1,5 +1,7 @@
 """The file that `--out` or `--plot` names. It is checked first, and a user's own is never replaced unasked."""
 
+import csv
+import io
 import re
 from contextlib import suppress
 
@@ -11,14 +13,9 @@ from swacal_ray.errors import InputError, StorageError
 from swacal_ray.store import Folder, check_writable
 from swacal_ray.store.documents import open_parquet
 
-_MARKS = {
-    ".csv": rb"\A(\xef\xbb\xbf)?id,prediction,confidence,[^\n]*,error\r\n",
-    ".onnx": rb"swacal\.json",
-    ".pt2": rb"swacal\.json",
-    ".png": rb"Drawn by swacal",
-    ".svg": rb"Drawn by swacal",
-}
+_MARKS = {".onnx": b"swacal.json", ".pt2": b"swacal.json", ".png": b"Drawn by swacal", ".svg": b"Drawn by swacal"}
 """What shows that an earlier command wrote the file."""
+_COLUMN = re.compile(r"id|prediction|(\w+_)?confidence|answered|set|flagged|prob_.*|error", re.DOTALL)
 
 
 def check_output(option: str, file: str, force: bool) -> None:
@@ -41,8 +38,11 @@ def check_output(option: str, file: str, force: bool) -> None:
 
 
 def _is_ours(data: bytes, kind: str) -> bool:
-    if kind != ".parquet":
-        return bool(re.search(_MARKS[kind], data))
-    with suppress(pa.ArrowException, OSError):
-        return _is_ours(f"{','.join(open_parquet(data).schema_arrow.names)}\r\n".encode(), ".csv")
+    """A table with a column that someone has added is no longer."""
+    if kind in _MARKS:
+        return _MARKS[kind] in data
+    with suppress(pa.ArrowException, OSError, ValueError, csv.Error):
+        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
+        names = next(csv.reader(lines), []) if kind == ".csv" else open_parquet(data).schema_arrow.names
+        return {"prediction", "error"} < set(names) and all(map(_COLUMN.fullmatch, names))
     return False

@@ -5,6 +5,7 @@ what they say, whatever YAML would make of them.
 """
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from pydantic import ValidationError
 
 from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError
-from swacal_ray.redact import redact_word
+from swacal_ray.redact import redact_uri, redact_word
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 RECORDED = ("format", "run", "versions")  # what a run's config.yaml holds besides settings
@@ -44,9 +45,9 @@ def parse_overrides(words: Sequence[str]) -> Flat:
     values = {}
     for word in words:
         key, equals, value = word.partition("=")
-        if not equals or not key:
+        if not equals or not re.fullmatch(r"[\w .-]+", key):
             raise InputError(
-                f"{redact_word(word)!r} is not a setting. Write key=value without spaces, as in train.epochs=20."
+                f"{redact_uri(word)!r} is not a setting. Write key=value without spaces, as in train.epochs=20."
             )
         values[key] = value
     return values

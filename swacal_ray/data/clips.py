@@ -66,6 +66,8 @@ def pack_frames(files: dict[str, bytes], size: int, framing: Framing) -> bytes:
 def pack_video(data: bytes, size: int, frames: int, framing: Framing) -> bytes:
     import av
 
+    if framing.needs_depth:
+        raise UnreadableError("video is read at 8 bits, too few for data.window; save its frames as PNG")
     try:
         with av.open(
             io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore"

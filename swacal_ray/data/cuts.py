@@ -1,8 +1,8 @@
 """Which split each example is in. A run stores that, so that what it held out is never trained on later."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +20,12 @@ class Cut:
     """Its name in a run folder."""
     digests: Sequence[str]
     splits: Sequence[str]
+    drawn: Sequence[bool]
+    """Whether each example's split was left to the cut, and not supplied."""
+    notes: Sequence[str] = ()
 
     def to_table(self) -> pa.Table:
-        return pa.table({"digest": self.digests, "split": self.splits})
+        return pa.table({"digest": self.digests, "split": self.splits, "drawn": self.drawn})
 
 
 class Cutter:
@@ -34,13 +37,15 @@ class Cutter:
         self._passes = [("val", {"test": 0.5})] if manifest.test_from_val else []
         self._passes += [("val" if settings.model.checkpoint else "train", fractions)]
         self._seed = data.split_seed
-        self.prefix = f"splits-{fingerprint(self._seed, self._passes, settings.exact_splits)}-"
-        """Of the files of all cuts under these settings."""
+        supplied = sorted({example.split for example in self._examples} & fractions.keys())
+        self.prefix = f"splits-{fingerprint(self._seed, self._passes, supplied, settings.exact_splits)}-"
+        """Of the files of all cuts that draw the same splits in the same way."""
         listing = [(example.id, example.label, example.split, example.group) for example in self._examples]
         self.file = f"{self.prefix}{fingerprint(listing, digests)}.parquet"
 
     def given(self, splits: Sequence[str]) -> Cut:
-        return Cut(self.file, self._digests, splits)
+        sources = {source for source, _ in self._passes}
+        return Cut(self.file, self._digests, splits, [example.split in sources for example in self._examples])
 
     def exactly(self) -> Cut:
         examples = self._examples
@@ -48,12 +53,20 @@ class Cutter:
             examples = cut_exactly(examples, self._units, fractions, self._seed, source)
         return self._of(examples)
 
-    def by_name(self, earlier: Mapping[str, str]) -> Cut:
+    def as_before(self, earlier: Mapping[str, str]) -> Cut:
         """`earlier` has the splits that examples were in before, by their digests."""
+        kept, fresh = self.by_name(earlier), self.by_name({})
+        ours, usual = Counter(kept.splits), Counter(fresh.splits)
+        # Growth never does this. New groups that join held-out examples to others do, and so does a part of the data.
+        if starved := [split for split in ("train", "val", "test") if ours[split] + 3 < usual[split] / 2]:
+            note = f"The splits are cut anew: keeping those of earlier runs would leave too little for {starved[0]}."
+            return replace(fresh, notes=[note])
+        return kept
+
+    def by_name(self, earlier: Mapping[str, str]) -> Cut:
         examples, kept = self._examples, [earlier.get(digest) for digest in self._digests]
         for number, (source, fractions) in enumerate(self._passes):
-            cut = partial(cut_by_name, kept=kept, salt=f"{source}{number}")
-            examples = cut(examples, self._units, fractions, self._seed, source)
+            examples = cut_by_name(examples, self._units, fractions, self._seed, source, kept, f"{source}{number}")
         return self._of(examples)
 
     def knows_any(self, earlier: Mapping[str, str]) -> bool:

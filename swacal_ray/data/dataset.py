@@ -75,8 +75,9 @@ class Uncut:
 
     def cut(self, earlier: Mapping[str, str]) -> Dataset:
         """`earlier` has the splits that examples were in before, by their digests."""
-        is_exact = self._settings.exact_splits and not self.cutter.knows_any(earlier)
-        return self.split(self.cutter.exactly() if is_exact else self.cutter.by_name(earlier))
+        if self.cutter.knows_any(earlier):
+            return self.split(self.cutter.as_before(earlier))
+        return self.split(self.cutter.exactly() if self._settings.exact_splits else self.cutter.by_name({}))
 
     def split(self, cut: Cut) -> Dataset:
         manifest, data, noun = self._manifest, self._settings.data, self._pack.codec.noun
@@ -86,16 +87,16 @@ class Uncut:
         for name in (*SPLITS, OPEN):
             rows = [row for row, split in enumerate(cut.splits) if split == name]
             rows = [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]
-            if rows or name == "train":
+            if rows or (name == "train" and self._settings.model.checkpoint):
                 own = [examples[row] for row in rows]
                 splits[name] = Split.of(own, classes, self._units[rows], self._spans[rows])
                 content += [
                     (name, e.id, e.label, e.group, self._digests[row]) for row, e in zip(rows, own, strict=True)
                 ]
-            elif name in ("val", "test"):
+            elif name in ("train", "val", "test"):
                 raise InputError(f"No {noun} of the chosen classes is left for the {name} split.")
 
-        notes = [*manifest.notes, *_copies_across_splits(manifest, self._digests)]
+        notes = [*manifest.notes, *cut.notes, *_copies_across_splits(manifest, self._digests)]
         for name in ("train", "val", "test"):
             absent = [classes[label] for label in np.setdiff1d(range(len(classes)), splits[name].labels)]
             if absent and len(splits[name]):

@@ -25,6 +25,11 @@ class Framing:
     deep_colour: bool = False
     """Whether the window applies to all 16 bits of colour. Models of format 1 were trained on the upper 8."""
 
+    @property
+    def needs_depth(self) -> bool:
+        """Whether the window would leave a picture dark that a decoder has cut to 8 bits."""
+        return self.deep_colour and max(self.window or [0]) > 255
+
     def square(self, image: Image.Image, size: int) -> NDArray[np.uint8]:
         side = self.resize or size
         fitted = max(image.size) if self.fit == "pad" else min(image.size)

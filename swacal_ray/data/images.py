@@ -36,12 +36,12 @@ def decode(data: bytes, size: int, framing: Framing) -> NDArray[np.uint8]:
     """The picture as (size, size, 3)."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            _open_only_page(image)
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-            _check_single(image)
             if framing.deep_colour and is_deep_colour(data):
                 return replace(framing, window=None).square(_at_full_depth(image, data, framing), size)
-            if framing.deep_colour and image.format in ("AVIF", "JPEG2000") and _is_cut_to_8_bits(image, framing):
+            if framing.needs_depth and image.format in ("AVIF", "JPEG2000") and not image.mode.startswith("I"):
                 raise ValueError("only 8 bits of its colour can be read, too few for data.window; save it as PNG")
             if framing.plain:
                 return framing.square(image, size)
@@ -58,19 +58,16 @@ def reason(error: BaseException) -> str:
     return str(error.__cause__ or error) or type(error).__name__
 
 
-def _check_single(image: Image.Image) -> None:
+def _open_only_page(image: Image.Image) -> None:
     """What cameras add to a picture, such as a preview or a depth map, does not count."""
     if image.format == "TIFF":
-        pages = sum(not page.getexif().get(_SUBFILE_TYPE, 0) & 1 for page in ImageSequence.Iterator(image))
-        image.seek(0)
+        whole = [page.tell() for page in ImageSequence.Iterator(image) if not page.getexif().get(_SUBFILE_TYPE, 0) & 1]
+        pages = len(whole)
+        image.seek(min(whole, default=0))
     else:
         pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
     if pages > 1:
         raise ValueError(f"it has several pages or frames ({pages:,}); save each as a file of its own")
-
-
-def _is_cut_to_8_bits(image: Image.Image, framing: Framing) -> bool:
-    return not image.mode.startswith("I") and max(framing.window or [0]) > 255
 
 
 def _at_full_depth(image: Image.Image, data: bytes, framing: Framing) -> Image.Image:

@@ -20,14 +20,15 @@ def probe_network(classifier: Classifier, architecture: Architecture) -> list[fl
     pixels = blank(architecture, 4)
     pixels[1], pixels[2] = 255, torch.linspace(0, 255, architecture.size).reshape(-1, 1, 1)
     pixels[3] = _noise(*pixels.shape[1:]) * 256
-    with evaluating(classifier):
-        return _some(torch.cat([values.flatten() for values in classifier.outputs(pixels).values()]))
+    with evaluating(classifier), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)  # some networks draw numbers even when they predict
+        return _summed(torch.cat([values.flatten() for values in classifier.outputs(pixels).values()]))
 
 
 def probe_part(fitted: Callable[[Outputs], Tensor], classes: int, width: int) -> list[float]:
     """What a calibrator or a scorer makes of eight examples, from doubtful to sure. `width` is that of the features."""
     logits = (_noise(8, classes) * torch.arange(1, 33, 4).reshape(-1, 1)).log_softmax(1)
-    return _some(fitted(Outputs(logits, _noise(8, width) if width else None, _noise(8))).flatten())
+    return _summed(fitted(Outputs(logits, _noise(8, width) if width else None, _noise(8))).flatten())
 
 
 def check_probe(now: list[float], then: list[float], reference: str) -> None:
@@ -49,5 +50,7 @@ def _noise(*shape: int) -> Tensor:
     return ((steps * steps * 40503 + steps * 7919) % 65521).double().reshape(shape) / 65521
 
 
-def _some(values: Tensor) -> list[float]:
-    return values[:: -(-len(values) // _MOST_NUMBERS)].nan_to_num(0, 0, 0).tolist()
+def _summed(values: Tensor) -> list[float]:
+    """A few sums with mixed signs, in which every value counts."""
+    signed = values.nan_to_num(0, 0, 0) * (_noise(len(values)) - 0.5).sign()
+    return [part.sum().item() for part in signed.tensor_split(min(len(values), _MOST_NUMBERS))]

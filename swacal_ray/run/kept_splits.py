@@ -7,7 +7,7 @@ from swacal_ray.config import Settings
 from swacal_ray.data.dataset import Dataset, Uncut
 from swacal_ray.data.splits import HELD_OUT
 from swacal_ray.errors import DamagedFileError, InputError, StorageError
-from swacal_ray.stages.run_folder import CONFIG, RunFolder
+from swacal_ray.stages.run_folder import CONFIG, RunFolder, twins
 from swacal_ray.store import Folder
 
 Runs = dict[Folder, list[str]]
@@ -33,9 +33,10 @@ def _as_recorded(data: Uncut, runs: Runs) -> Dataset | None:
             if (exact := data.split(cutter.exactly())).fingerprint in labels:
                 return exact
 
-    for run in (run for run, names in runs.items() if cutter.file in names):
-        with suppress(DamagedFileError):
-            return data.split(cutter.given(run.read_table(cutter.file)["split"].to_pylist()))
+    for run in (run for run, names in runs.items() if cutter.file in names or run in unrecorded):
+        for name in twins(cutter.file):
+            with suppress(FileNotFoundError, DamagedFileError):
+                return data.split(cutter.given(run.read_table(name)["split"].to_pylist()))
     return None
 
 
@@ -43,7 +44,7 @@ def _earlier(runs: Runs, prefix: str) -> dict[str, str]:
     earlier: dict[str, str] = {}
     for name, run in {n: run for run, names in runs.items() for n in names if n.startswith(prefix)}.items():
         with suppress(DamagedFileError):
-            table = run.read_table(name)
+            table = (whole := run.read_table(name)).filter(whole["drawn"])
             for digest, split in zip(table["digest"].to_pylist(), table["split"].to_pylist(), strict=True):
                 earlier[digest] = min(earlier.get(digest, split), split, key=_rank)
     return earlier

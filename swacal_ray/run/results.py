@@ -64,6 +64,7 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
         "architecture": vars(selected.spec.architecture),
         "settings": settings_of(plan.settings, *REPORTED),
         "code": {name: digest for stage in graph.stages for name, digest in stage.code.items()},
+        "shift_data": plan.shift and plan.shift.fingerprint,
         "skipped": dataset.skipped,
         "data_notes": dataset.notes + (plan.shift.notes if plan.shift else []),
     }

@@ -6,7 +6,7 @@ from functools import cached_property
 from swacal_ray.config import Flat, Settings, changed, differing, settings_of
 from swacal_ray.data.dataset import Dataset, Split
 from swacal_ray.errors import InputError
-from swacal_ray.stages.run_folder import RunFolder
+from swacal_ray.stages.run_folder import RunFolder, twins
 from swacal_ray.store import Json
 from swacal_ray.swa.schedule import Cycles, Decay
 
@@ -43,7 +43,8 @@ class Plan:
         """Store what the run is."""
         first_format = {"first_format": 1} if self.began_in_format_1 else {}
         run.record(self.settings, {"data": self.data_label, "identity": self.identity} | first_format | facts)
-        run.root.write_table(self.dataset.cut.file, self.dataset.cut.to_table())
+        for name in twins(self.dataset.cut.file):
+            run.root.write_table(name, self.dataset.cut.to_table())
 
     @property
     def held_out(self) -> dict[str, Split]:

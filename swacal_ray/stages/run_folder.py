@@ -18,8 +18,12 @@ from swacal_ray.store.seal import BLANK, is_broken, seal_of, sealed
 from swacal_ray.version import __version__
 
 CONFIG, REPORT, PAGE, INPUTS = "config.yaml", "report.json", "report.html", "inputs.png"
-_CONFIGS = (f".{CONFIG}", CONFIG)  # nothing could make it again, and a user may edit it as a recipe, so it has a twin
 _LIBRARIES = ("torch", "torchvision", "timm", "ray", "mlflow", "numpy", "pillow")
+
+
+def twins(name: str) -> tuple[str, str]:
+    """A file that nothing could make again is stored twice."""
+    return f".{name}", name
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class RunFolder:
     def config(self) -> Json:
         """Empty if the run does not exist."""
         damaged = None
-        for name in reversed(_CONFIGS):
+        for name in reversed(twins(CONFIG)):
             try:
                 return upgrade.config(decode_yaml(self.root.read(name), str(self.root / name)))
             except FileNotFoundError:
@@ -73,7 +77,7 @@ class RunFolder:
     def is_whole(self, cut: Cut) -> bool:
         """As to the files that the report does not list."""
         with suppress(FileNotFoundError):
-            files = [self.root.read(name) for name in (*_CONFIGS, PAGE, cut.file)]
+            files = [self.root.read(name) for name in (*twins(CONFIG), *twins(cut.file), PAGE)]
             return all(seal_of(data) and not is_broken(data) for data in files)
         return False
 
@@ -105,7 +109,7 @@ class RunFolder:
         config["run"] = (self.config().get("run") or {"id": uuid.uuid4().hex, "first_format": FORMAT}) | facts
         config["versions"] = {"swacal-ray": __version__, "python": python_version()}
         config["versions"] |= {name: version(name) for name in _LIBRARIES}
-        for name in _CONFIGS:
+        for name in twins(CONFIG):
             self.root.write(name, encode_yaml(config))
 
     def write_page(self, html: str) -> None:

@@ -6,7 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import swacal_ray
-from support import TINY_CLIPS, assert_same_predictions, make_clips, predictions, run_here, save_frames, tiny, tree
+from support import (
+    TINY_CLIPS,
+    assert_same_predictions,
+    load_settings,
+    make_clips,
+    predictions,
+    run_here,
+    save_frames,
+    tiny,
+    tree,
+)
 from swacal_ray.data import clips
 from swacal_ray.data.codec import Codec, read_example
 from swacal_ray.data.images import UnreadableError
@@ -178,3 +188,9 @@ def test_an_hdr_clip_is_refused_with_how_to_convert_it(tmp_path, file, curve, na
 def test_a_video_is_read_whatever_its_name(tmp_path):
     save_video(tmp_path / "a.mp4", numbered(12), "mpeg4")
     assert sampled(tmp_path / "a.mp4") == sampled((tmp_path / "a.mp4").rename(tmp_path / "a.mp4.1"))
+
+
+def test_a_window_of_more_than_8_bits_is_not_applied_to_a_video(tmp_path):
+    save_video(tmp_path / "a.mp4", numbered(4), "mpeg4")
+    with pytest.raises(UnreadableError, match="read at 8 bits"):
+        Codec.of(load_settings("videos", ["data.window=0,4095"])).pack((tmp_path / "a.mp4").read_bytes())

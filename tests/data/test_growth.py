@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runs import at_step, killed_at
-from support import make_images, plan_here, tiny
+from support import flip, make_images, plan_here, tiny
 from swacal_ray.stages.train import Trunk
 
 FRACTIONS = {"test": 0.1, "val": 0.1, "calib": 0.03}
@@ -108,4 +109,30 @@ def test_an_exact_cut_is_kept_by_later_runs_and_a_run_keeps_its_own_when_it_is_m
     assert set(first.dataset.splits["train"].ids) < set(second.dataset.splits["train"].ids)
 
     shutil.copytree(storage / "second", tmp_path / "elsewhere/second")
-    assert held_out(plan_here(tiny(data, tmp_path / "elsewhere", "name=second"))) == held_out(second)
+    for harm in (lambda file: None, flip, Path.unlink):
+        harm(tmp_path / "elsewhere/second" / second.dataset.cut.file)
+        assert held_out(plan_here(tiny(data, tmp_path / "elsewhere", "name=second"))) == held_out(second)
+
+
+def sizes(plan):
+    return {name: len(split) for name, split in plan.dataset.splits.items()}
+
+
+@pytest.mark.parametrize("part", ["train", "test"])
+def test_what_an_earlier_run_was_given_or_left_out_is_cut_as_if_it_were_new(tmp_path, part):
+    for seed, split in enumerate(("train", "val", "test")):
+        make_images(tmp_path / "data" / split, count=70, seed=seed)
+    killed_at(tiny(tmp_path / "data", tmp_path / "runs", USUAL), at_step(Trunk, 0))
+    for words in (["data.classes=ant,bee"], []):
+        later = killed_at(tiny(tmp_path / "data" / part, tmp_path / "runs", USUAL, *words), at_step(Trunk, 0))
+        assert held_out(later) == held_out(plan_here(tiny(tmp_path / "data" / part, tmp_path / "new", USUAL, *words)))
+
+
+def test_groups_that_are_added_later_do_not_empty_the_training_split(tmp_path):
+    rows = [f"{file},{file.parent.name},{file.stem[:2]}" for file in make_images(tmp_path, count=100).glob("*/*")]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,patient", *rows]))
+    words = USUAL, f"data.manifest={tmp_path}/labels.csv"
+    killed_at(tiny("", tmp_path / "runs", *words, "data.group_column=none"), at_step(Trunk, 0))
+    grouped = plan_here(tiny("", tmp_path / "runs", *words))
+    assert sizes(grouped) == sizes(plan_here(tiny("", tmp_path / "new", *words)))
+    assert "The splits are cut anew" in grouped.dataset.notes[-1]

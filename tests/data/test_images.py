@@ -140,3 +140,10 @@ def test_colour_is_windowed_at_its_full_depth(codec, white):
 def test_colour_that_cannot_be_read_at_the_depth_of_the_window_is_refused(kind):
     with pytest.raises(UnreadableError, match="only 8 bits"):
         Codec.of(load_settings("images", ["data.window=0,4095"])).pack(saved(Image.new("RGB", (8, 8), RED), kind))
+
+
+def test_a_preview_that_comes_first_is_not_taken_for_the_picture():
+    photo, preview = Image.new("RGB", (8, 8), RED), Image.new("RGB", (4, 4))
+    photo.encoderinfo = {"tiffinfo": {254: 0}}
+    data = saved(preview, "TIFF", save_all=True, append_images=[photo], tiffinfo={254: 1})
+    assert tuple(decode(data, 8, Framing())[0, 0]) == RED

@@ -111,6 +111,13 @@ def test_only_an_earlier_output_is_replaced_unless_forced(run, images, tmp_path,
     )
 
 
+def test_an_output_to_which_someone_has_added_a_column_is_theirs(run, images, tmp_path):
+    words, file = writing(run, images)[".csv"], tmp_path / "p.csv"
+    swacal(*words, file)
+    file.write_bytes(file.read_bytes().replace(b"confidence,", b"confidence,reviewed,"))
+    assert swacal(*words, file)[0] == 2
+
+
 @pytest.mark.parametrize("place", ["gs://bucket/p", "https://host/p", "s3:/bucket/p", "S3://bucket/p"])
 def test_every_path_refuses_a_scheme_that_is_not_known(run, images, tmp_path, place):
     commands = [(*words, place + kind) for kind, words in writing(run, images).items()]
@@ -121,7 +128,9 @@ def test_every_path_refuses_a_scheme_that_is_not_known(run, images, tmp_path, pl
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("secret", ["http://me:hunter2@host", "me:hunter2@host", "http://me:a hunter2 b@host/x"])
+@pytest.mark.parametrize(
+    "secret", ["http://me:hunter2@host", "me:hunter2@host", "http://me:a hunter2 b@host/x", "http://me:hunter2==@host"]
+)
 @pytest.mark.parametrize(
     "words",
     [
@@ -143,3 +152,8 @@ def test_every_path_refuses_a_scheme_that_is_not_known(run, images, tmp_path, pl
 def test_no_message_shows_a_password_from_the_arguments(run, words, secret):
     code, output = swacal(*(word.replace("SECRET", secret).replace("RUN", run) for word in words.split()))
     assert (code, "hunter2" in output) == (2, False), output
+
+
+@pytest.mark.parametrize("word", ["tracking.uri=http://host?auth=hunter2", "hunter2@host:5000"])
+def test_a_usage_error_shows_no_token_either(run, word):
+    assert "hunter2" not in swacal("predict", run, ".", "--out", "p.csv", word)[1]

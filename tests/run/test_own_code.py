@@ -5,11 +5,13 @@ import shutil
 import sys
 
 import pytest
+import torch
 from faults import answers
 
 import swacal_ray
 from support import plan_here, run_here, tiny
 from swacal_ray.commands.compare import pool
+from swacal_ray.networks.building import build, describe
 
 pytestmark = pytest.mark.usefixtures("no_page")
 FILES = {
@@ -102,3 +104,27 @@ def test_seeds_are_not_pooled_across_an_edit_to_the_network(edit, images, tmp_pa
     edit("mynet.py", "-9", "0")
     runs += [run_here(tiny(images, tmp_path, *WORDS, "seed=2"))[0].run.root.url]
     assert [group["seeds"] for group in pool(runs)] == [[0, 1], [2]]
+
+
+def test_a_module_that_is_found_by_extending_the_path_counts_too(edit, images, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/myparts_rate.py").write_text("RATE = 0.1")
+    edit("mynet.py", "def net", "import sys\nsys.path.insert(0, 'lib')\nimport myparts_rate\ndef net")
+    name = plan_here(tiny(images, tmp_path, *WORDS)).run.name
+    edit("lib/myparts_rate.py", "0.1", "0.5")
+    assert plan_here(tiny(images, tmp_path, *WORDS)).run.name != name
+
+
+def test_the_probe_sees_every_class_and_is_the_same_for_a_network_that_draws_numbers():
+    from swacal_ray.methods.probe import check_probe, probe_network
+
+    architecture = describe("own_networks:plain", 300, 8, 0)
+    classifier = build(architecture)
+    classifier.network.register_forward_hook(lambda _, inputs, output: torch.nn.functional.dropout(output, 0.01))
+    before = probe_network(classifier, architecture)
+    check_probe(probe_network(classifier, architecture), before, "mine")
+    for label in range(0, 300, 7):
+        classifier.network[-1].bias.data[label] += 1
+        with pytest.raises(swacal_ray.InputError, match="no longer computes"):
+            check_probe(probe_network(classifier, architecture), before, "mine")
+        classifier.network[-1].bias.data[label] -= 1

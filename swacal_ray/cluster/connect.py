@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
 import ray
 from ray._private import auto_init_hook, node, ray_constants, services
 
@@ -32,7 +34,6 @@ _PRIVATE = {
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_prestart_worker_first_driver": "0",  # one would stay idle, and wake 100 times a second
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # else Ray's agents outlive a kill by a minute
     "REPORTER_UPDATE_INTERVAL_MS": "600000",  # statistics for a dashboard, and there is none
     # While training holds every CPU, Ray would end an idle decoding process after a second, and restart it each epoch.
     "RAY_idle_worker_killing_time_threshold_ms": "120000",
@@ -73,6 +74,22 @@ def _start_private(workers: int, undo: ExitStack) -> None:
     no_server = mock.patch.object(services, "start_api_server", return_value=(None, None))
     with no_server, mock.patch.object(node.Node, "start_log_monitor"):  # which would poll logs that nobody is sent
         ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+    (raylet,) = ray._private.worker.global_worker.node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+    undo.enter_context(_ending_with_us(psutil.Process(raylet.process.pid).children()))
+
+
+@contextmanager
+def _ending_with_us(agents: list[psutil.Process]) -> Iterator[None]:
+    """If this process is killed, Ray's agents would spend a minute on telling a server that has already gone.
+
+    So a shell waits for a line from us, and ends them if the pipe closes without one.
+    """
+    command = ["sh", "-c", 'read -r _ || kill -9 "$@"', "sh", *(str(agent.pid) for agent in agents)]
+    watcher = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)
+    try:
+        yield
+    finally:
+        watcher.communicate(b"\n")
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from unittest import mock
 
 import swacal_ray
 from benchmarks.measuring import summary
-from swacal_ray.store import documents, tensors
+from swacal_ray.store import seal, tensors
 
 HERE = {"cluster.executor": "local", "tracking.uri": "off"}
 RESNET_50 = {"model.name": "resnet50", "model.pretrained": False, "train.epochs": 4, "swa.cycle_epochs": 0.5}
@@ -38,7 +38,7 @@ def share_of_checksums(call: Callable[[], object]) -> float:
 
     with (
         mock.patch.object(zlib, "crc32", partial(timed, zlib.crc32)),
-        mock.patch.object(tensors, "sealed", partial(timed, documents.sealed)),
+        mock.patch.object(tensors, "sealed", partial(timed, seal.sealed)),
     ):
         timed(call)
     print(f"  {sum(spent[:-1]):.3f} s of {spent[-1]:.2f} s")

@@ -49,6 +49,7 @@ class Session:
         self.settings, self.is_private, self.name = settings, address is None, f"swacal-{uuid.uuid4().hex[:8]}"
         self.is_stuck = False
         """Whether work is left that could not be stopped."""
+        self.is_callers = ray.is_initialized()
         self.emit, self._check, self._groups = emit, check, Groups(self.name)
         emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
         with ExitStack() as undo:
@@ -73,6 +74,13 @@ class Session:
     def alive_nodes(self, only_head: bool = False) -> list[Nodes]:
         resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return [Nodes(int(r.get("CPU", 0)), int(r.get("GPU", 0))) for r in resources if _HEAD in r or not only_head]
+
+    def free_cpus(self) -> int:
+        """Ray takes a moment to count those that an earlier call has just given back."""
+        deadline, total = time.monotonic() + 2, sum(kind.cpus for kind in self.alive_nodes())
+        while (free := int(ray.available_resources().get("CPU", 0))) < total and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return free
 
     def possible_nodes(self) -> list[Nodes]:
         """The cluster at the autoscaler's limits, or as it is if it has none."""

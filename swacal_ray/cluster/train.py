@@ -7,7 +7,7 @@ import tempfile
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -60,6 +60,8 @@ class Training:
     def on(cls, session: Session, batch_size: int) -> "Training":
         settings, possible = session.settings, session.possible_nodes()
         workers = size_workers(settings, batch_size, session.alive_nodes(), possible)
+        if session.is_callers and not workers.gpu:  # it is no use waiting for CPUs that the caller holds
+            workers = replace(workers, cpus=min(workers.cpus, max(session.free_cpus() // workers.count, 1)))
         return cls(workers, workers.copies(possible), session.name, session.is_private, settings.retries, session.post)
 
     def run(self, session: Session, stages: Sequence[Stage]) -> None:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from swacal_ray.config import Flat, Settings, build, flatten
 from swacal_ray.config.load import read_recipe
+from swacal_ray.config.recipes import suited
 from swacal_ray.errors import InputError
 
 if TYPE_CHECKING:
@@ -118,6 +119,7 @@ def fit_temperature(labels: ArrayLike, *, probs: ArrayLike | None = None, logits
 def load_settings(recipe: str | Path, settings: Mapping[str, Any] | None, *never_inherited: str) -> Settings:
     shipped, own = read_recipe(str(recipe))
     given: Flat = own | {key: _plain(value) for key, value in flatten(settings or {}).items()}
+    shipped = suited(shipped, given)
     if not given.get("name"):
         return build(shipped | given)
     from swacal_ray.run.recorded import with_recorded

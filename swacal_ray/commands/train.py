@@ -32,10 +32,11 @@ def _complete(graph: Graph, last: Report, driver: Driver) -> Json:
 
     # Whatever can be refused is refused before anything is stored.
     plan, stages = graph.plan, pending(graph.stages)
-    trunks = [stage for stage in stages if isinstance(stage, Trunk)]
+    needs_workers = any(stage.needs_workers for stage in stages)
+    trunks = [stage for stage in graph.stages if isinstance(stage, Trunk) and needs_workers]
     driver.display(Status("Building the model"))
     made = {trunk.key: make_initial(trunk, graph.needs_features) for trunk in trunks[:1]}
-    training = driver.training(plan) if any(stage.needs_workers for stage in stages) else None
+    training = driver.training(plan) if needs_workers else None
     driver.claim(plan, lambda: run_parent(last))
     check_replaces_no_sweep(plan)  # one may have ended meanwhile
     for trunk in trunks:

@@ -137,6 +137,10 @@ class Settings(Section):
     def _suits_a_checkpoint(self) -> Self:
         if self.model.checkpoint and self.confidence.in_network:
             raise ValueError("A checkpoint was trained without a confidence network, so use confidence.kind=separate.")
+        if self.model.checkpoint and (self.train.probe or self.train.soup):
+            raise ValueError(
+                "A checkpoint has its last layer, and trains only a tail. Leave out train.probe and .soup."
+            )
         if self.model.checkpoint and not self.train.baseline:
             raise ValueError("A checkpoint is its own baseline, at no cost. Leave train.baseline out.")
         return self

@@ -16,7 +16,8 @@ _SCOPES = {
     "trunk": "seed augment model train confidence",
     "tail": "swa",
     "schedule": "swa.start swa.shape swa.cycle_epochs swa.peak_lr swa.floor_lr",  # count by the rates that result
-    "method": "distill eval.dropout_samples eval.swag_samples eval.seeds",  # read by the one method that each is for
+    # Each is read by the one method that it is for.
+    "method": "distill train.soup eval.dropout_samples eval.swag_samples eval.seeds",
     "evaluation": "eval",
     "calibration": "eval.class_bias eval.calibrators eval.scorers",
     "report": "decide train.baseline eval.extra_methods eval.bins eval.max_forward_passes eval.slice_by "

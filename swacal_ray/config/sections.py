@@ -57,6 +57,7 @@ class Augment(Section):
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.125
     flip: bool = False
     flip_vertical: bool = False
+    patches: Annotated[float, Field(gt=0, le=1)] = 1
 
 
 class Model(Section):
@@ -64,6 +65,7 @@ class Model(Section):
     pretrained: Annotated[bool | str | None, Field(union_mode="left_to_right"), Auto] = None
     checkpoint: Annotated[Location | None, Auto] = None
     dropout: Fraction = 0.2
+    freeze: Annotated[float, Field(ge=0, le=1)] = 0
 
     @property
     def from_library(self) -> bool:
@@ -88,8 +90,11 @@ class Train(Section):
     warmup: Fraction = 0.05
     decay: Literal["cosine", "step"] = "cosine"
     decay_epochs: Count = 7
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1
+    probe: bool = False
+    soup: Listed[Positive] = ()
     baseline: bool = True
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    precision: Literal["auto", "fast", "float32", "bfloat16", "float16"] = "auto"
     compile: Annotated[bool | None, Auto] = None
     checkpoint_minutes: Positive = 5
 

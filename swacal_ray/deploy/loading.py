@@ -6,8 +6,8 @@ from functools import partial
 from swacal_ray.calibration.guarantees import Evidence
 from swacal_ray.errors import DamagedFileError, InputError
 from swacal_ray.methods.card import CARD, Card, read_card, read_named
+from swacal_ray.methods.code_check import check_witness, network_witness
 from swacal_ray.methods.model import Model, build_model
-from swacal_ray.methods.probe import check_probe, probe_network
 from swacal_ray.methods.spec import SHARED, ModelSpec
 from swacal_ray.metrics import Predictions
 from swacal_ray.stages import upgrade
@@ -39,14 +39,14 @@ def load_model(root: Folder, method: str | None = None) -> Loaded:
 def check_network(run: RunFolder) -> None:
     """Refuse a run whose network has changed in a way that no hash of code shows, as by a file that it reads."""
     with suppress(FileNotFoundError, DamagedFileError):
-        if (card := read_card(run.model)).probe:
+        if (card := read_card(run.model)).witness:
             _shipped(run.model, card.but(members=card.members[:1], calibrator=None, scorers={}))
 
 
 def _shipped(folder: Folder, card: Card) -> Loaded:
     model = build_model(card, lambda name: decode_tensors(read_named(folder, name), str(folder / name)))
-    if card.probe:
-        check_probe(probe_network(model.classifiers[0], card.architecture), card.probe, card.architecture.name)
+    if card.witness:
+        check_witness(network_witness(model.classifiers[0], card.architecture), card.witness, card.architecture.name)
     files = (card.evidence[split] for split in ("val", "calib"))
     val, calib = (Evidence.from_table(decode_table(read_named(folder, name), str(folder / name))) for name in files)
     return model, val, calib
@@ -59,7 +59,7 @@ def _other(root: Folder, folder: Folder, card: Card, method: str) -> Loaded:
     report = RunFolder(root).report()
     if method not in report["methods"]:
         raise InputError(f"{root} has no method {method}. It has {', '.join(report['methods'])}.")
-    if card.probe:
+    if card.witness:
         _shipped(folder, card)
     shared = card.model_dump(include=SHARED - {"decisions"}) | {"method": method}
     spec = ModelSpec(**upgrade.spec(shared | report["methods"][method]["blueprint"]))

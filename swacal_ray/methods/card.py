@@ -18,7 +18,7 @@ CARD = "model.json"
 class Card(ModelSpec):
     evidence: dict[str, str]
     """The files of its confidences on `val` and `calib`, from which any decision can be certified later."""
-    probe: list[float] | None = None
+    witness: list[float] | None = None
     """What the first member gives for fixed inputs, if the network is a user's."""
 
     @property

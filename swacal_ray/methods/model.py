@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from swacal_ray.calibration import CALIBRATORS, SCORERS, Calibrator, Scorer
 from swacal_ray.calibration.base import Outputs
 from swacal_ray.calibration.fitted import Fitted
-from swacal_ray.methods.probe import changed_code, check_probe, probe_part
+from swacal_ray.methods.code_check import changed_code, check_witness, part_witness
 from swacal_ray.methods.spec import ModelSpec, Stored
 from swacal_ray.networks.building import build
 from swacal_ray.networks.classifier import Classifier
@@ -87,8 +87,8 @@ def combined(spec: ModelSpec, ensemble: Ensemble) -> Outputs:
 def load_fitted(spec: ModelSpec, read: Read) -> Parts:
     def load(part: type[Calibrator | Scorer], stored: Stored) -> Fitted:
         fitted = Fitted.of(part(), stored.numbers | (read(stored.file)[0] if stored.file else {}))
-        if stored.probe:
-            check_probe(probe_part(fitted, len(spec.classes), stored.probe[0]), stored.probe[1], stored.part)
+        if stored.witness:
+            check_witness(part_witness(fitted, len(spec.classes), stored.witness[0]), stored.witness[1], stored.part)
         return fitted
 
     calibrator = load(find(spec.calibrator.part, CALIBRATORS, Calibrator), spec.calibrator) if spec.calibrator else None

@@ -20,7 +20,7 @@ class Stored(BaseModel):
     numbers: dict[str, Any] = {}
     file: str | None = None
     """With the rest of its state."""
-    probe: tuple[int, list[float]] | None = None
+    witness: tuple[int, list[float]] | None = None
     """If it is a user's: the width of the features that it takes, and what it gives for fixed inputs."""
 
 

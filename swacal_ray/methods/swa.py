@@ -29,10 +29,10 @@ class EnsembleLogits(EnsembleProbs):
 
 class Swa(EnsembleProbs):
     def stages(self, plan: Plan, earlier: Sequence[Stage]) -> list[Stage]:
-        return [Derive(self.name, tail(plan), _mean, ["averaged"])]
+        return [Derive(self.name, tail(plan), mean_of, ["averaged"])]
 
 
-def _mean(snapshots: Iterator[Weights], classifier: object) -> Iterator[Weights]:
+def mean_of(snapshots: Iterator[Weights], classifier: object) -> Iterator[Weights]:
     from swacal_ray.swa.weights import mean_weights
 
     yield mean_weights(snapshots)

@@ -17,6 +17,12 @@ class Architecture:
     std: tuple[float, ...] = IMAGENET_STD
     confidence: str | None = None
     """The kind of confidence network that is part of it."""
+    freeze: float = 0
+    """The share of its blocks that do not train, from the first on."""
+    patches: float = 1
+    """The share of an image that a transformer's other blocks see in training."""
+    enlarged: int | None = None
+    """The size to which it scales its input, if it does."""
 
     @property
     def is_users(self) -> bool:

@@ -5,6 +5,8 @@ timm and torchvision take seconds to import, so each is imported only when its t
 
 import difflib
 import inspect
+import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +20,7 @@ from swacal_ray.networks.small_cnn import small_cnn, small_cnn3d
 from swacal_ray.parts import imported
 
 _OURS = {"small_cnn": small_cnn, "small_cnn3d": small_cnn3d}
+_LEAST_FOR_PATCHES = 112  # pixels a side
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 
 
@@ -47,6 +50,14 @@ def describe(name: str, classes: int, size: int, dropout: float, frames: int | N
         model, [*_OURS, *timm.list_models(), *in_torchvision, *for_clips], n=1, cutoff=0
     )
     raise InputError(f"model.name={name} is not a timm or torchvision model. Did you mean {nearest[0]}?")
+
+
+def with_whole_patches(architecture: Architecture) -> Architecture:
+    """A pretrained transformer needs whole patches, and enough of them."""
+    if not (found := re.match(r"timm/(?:vit|deit3)_.*patch(\d+)", architecture.name)):
+        return architecture
+    size = math.ceil(max(architecture.size, _LEAST_FOR_PATCHES) / int(found[1])) * int(found[1])
+    return replace(architecture, enlarged=None if size == architecture.size else size)
 
 
 def build(architecture: Architecture) -> Classifier:
@@ -82,8 +93,10 @@ def timm_network(model: str, architecture: Architecture, **options: Any) -> nn.M
     import timm
 
     config = timm.get_pretrained_cfg(model)
-    if config and config.fixed_input_size:  # transformers: timm resizes their position embeddings
-        options["img_size"] = architecture.size
+    if config and (
+        config.fixed_input_size or architecture.enlarged
+    ):  # transformers: timm resizes their position embeddings
+        options["img_size"] = architecture.enlarged or architecture.size
     return timm.create_model(model, num_classes=architecture.classes, **options)
 
 

@@ -42,9 +42,11 @@ def _from_hub(architecture: Architecture) -> dict[str, Tensor]:
             weights = torchvision.models.get_model(model, weights="DEFAULT").state_dict()
         return {key: value for key, value in weights.items() if not key.lower().startswith("aux")}
     except Exception as error:  # the hubs' clients share no base class
+        fetch = f"Fetch them with `hf download timm/{model}`, and copy the folder HF_HOME here. Or set"
         raise InputError(
             f"The weights of {architecture.name} could not be fetched: {str(error).splitlines()[0]}\n"
-            "Set model.pretrained to a file of weights, or to false to train from scratch."
+            f"{fetch if library == 'timm' and '.' in model else 'Set'} model.pretrained to a file of weights, or to "
+            "false to train from scratch."
         ) from None
 
 

@@ -105,7 +105,7 @@ class Calibrate(Stage):
 
     def _store(self, method: Method, fitted: Fitted, val: Evaluated) -> Stored:
         """Single numbers stand in the spec, where they can be read."""
-        from swacal_ray.methods.probe import probe_part
+        from swacal_ray.methods.code_check import part_witness
         from swacal_ray.store.tensors import write_tensors
         from swacal_ray.swa.weights import cpu_copy
 
@@ -116,5 +116,5 @@ class Calibrate(Stage):
         stored = Stored(part=fitted.part.reference(), numbers=numbers, file=file if tensors else None)
         if ":" in stored.part:
             width = 0 if val.outputs.features is None else val.outputs.features.shape[1]
-            stored.probe = width, probe_part(fitted, len(self.plan.dataset.classes), width)
+            stored.witness = width, part_witness(fitted, len(self.plan.dataset.classes), width)
         return stored

@@ -39,6 +39,7 @@ class Graph:
             sharing[networks] = Calibrate(evaluation, self.calibrators, self.scorers)
         self.calibrations = list(sharing.values())
         self.averaging = [stage for stage in self.calibrations if stage.averages]
+        self.rivals = [stage for stage in self.calibrations if not stage.averages]
         self.needs_features = any(stage.evaluation.needs_features for stage in self.calibrations)
         has_baseline = self.methods[0].name == next(iter(METHODS))
         self.baseline = self.calibrations[0] if has_baseline else None

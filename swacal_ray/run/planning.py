@@ -50,6 +50,8 @@ def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None)
     addresses = {"tracking.uri": settings.tracking.uri, "cluster.address": settings.cluster.address}
     settings = changed(settings, {key: address and redact_uri(address) for key, address in addresses.items()})
     plan = Plan(settings, dataset, shift, _contents(settings), RunFolder(storage), seeds)
+    if settings.train.probe and plan.steps_per_epoch * settings.tail_epochs < 4:  # two cycles take four steps
+        plan = plan.with_settings({"train.batch_size": max(len(dataset.splits["train"]) // 4, 2)})
     fitting = plan.steps_per_epoch * settings.tail_epochs // 2
     if settings.swa.cycle_epochs is None and 2 <= fitting < settings.cycles:  # a small data set gets fewer cycles
         plan = plan.with_settings({"swa.cycle_epochs": settings.tail_epochs / fitting})

@@ -6,8 +6,8 @@ from functools import partial
 from swacal_ray.calibration.decisions import certify, with_outcomes
 from swacal_ray.calibration.guarantees import Evidence
 from swacal_ray.methods.card import CARD, Card, name_for
+from swacal_ray.methods.code_check import network_witness
 from swacal_ray.methods.model import build_members
-from swacal_ray.methods.probe import probe_network
 from swacal_ray.methods.spec import ModelSpec
 from swacal_ray.metrics import Predictions
 from swacal_ray.run.publication import Publication
@@ -37,7 +37,7 @@ def ship(plan: Plan, spec: ModelSpec, predicted: Mapping[str, Predictions], out:
         evidence={
             name: written(f"evidence-{name}.parquet", encode_table(e.to_table())) for name, e in evidence.items()
         },
-        probe=_probe(spec, plan),
+        witness=_witness(spec, plan),
     )
     for stored in card.fitted:
         stored.file = stored.file and copied(stored.file, stored.file.rpartition("/")[2])
@@ -45,8 +45,8 @@ def ship(plan: Plan, spec: ModelSpec, predicted: Mapping[str, Predictions], out:
     return card.decisions, refusals
 
 
-def _probe(spec: ModelSpec, plan: Plan) -> list[float] | None:
+def _witness(spec: ModelSpec, plan: Plan) -> list[float] | None:
     if not spec.architecture.is_users:
         return None
     (first,) = build_members(spec.but(members=spec.members[:1]), partial(read_tensors, plan.run.root))
-    return probe_network(first, spec.architecture)
+    return network_witness(first, spec.architecture)

@@ -26,11 +26,12 @@ class Derive(Stage):
     batchnorm_examples = 20_000
     """Enough to know each channel's mean to under a hundredth of its spread."""
 
-    def __init__(self, kind: str, parent: Stage, make: Make, names: Sequence[str] = ()) -> None:
-        """`make` gets the weights of the parent's networks one by one, and a classifier of their shape. It yields the
+    def __init__(self, kind: str, parent: Stage | list[Stage], make: Make, names: Sequence[str] = ()) -> None:
+        """`make` gets the weights of the parents' networks one by one, and a classifier of their shape. It yields the
         weights of a network for each of `names`, or of one. BatchNorm is then measured anew for each."""
-        super().__init__(parent.plan, kind, [parent])
-        self._make, self._names = make, names or [kind]
+        parents = parent if isinstance(parent, list) else [parent]
+        super().__init__(parents[0].plan, kind, parents)
+        self._make, self._names, self.has_own_folder = make, names or [kind], len(parents) > 1
         self.code |= code_digests(f"{getattr(make, 'func', make).__module__}:")  # it may be a `partial`
 
     def values(self) -> Json:
@@ -58,8 +59,10 @@ class Derive(Stage):
     def _made(self, classifier: Classifier) -> Iterator[Weights]:
         from swacal_ray.store.tensors import read_tensors
 
-        root, (parent,) = self.plan.run.root, self.parents
-        if isinstance(parent, Train):
+        root = self.plan.run.root
+        for parent in (parent for parent in self.parents if isinstance(parent, Train)):
             check_snapshots(root / "snapshots" / parent.branch, parent.schedule.snapshot_steps)
-        yield from self._make((read_tensors(root, file)[0] for file in parent.networks), classifier)
+        yield from self._make(
+            (read_tensors(root, file)[0] for one in self.parents for file in one.networks), classifier
+        )
         raise InputError(f"The stage {self.kind} has made fewer networks than it has names.")

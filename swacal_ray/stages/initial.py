@@ -3,7 +3,7 @@
 from dataclasses import asdict, replace
 
 from swacal_ray.networks.architecture import Architecture
-from swacal_ray.networks.building import describe
+from swacal_ray.networks.building import describe, with_whole_patches
 from swacal_ray.networks.pretrained import initial_weights
 from swacal_ray.stages.train import ARCHITECTURE, INITIAL, Trunk
 from swacal_ray.store.tensors import write_tensors
@@ -18,6 +18,8 @@ def make_initial(trunk: Trunk, features: bool = False) -> tuple[Architecture, We
     usual = describe(model.name, len(trunk.plan.dataset.classes), data.size, model.dropout, data.frames)
     mean, std = data.mean or usual.mean, data.std or usual.std
     architecture = replace(usual, mean=mean, std=std, confidence=settings.confidence.in_network)
+    architecture = replace(architecture, freeze=model.freeze, patches=settings.augment.patches)
+    architecture = with_whole_patches(architecture) if settings.train.probe else architecture
     source = model.checkpoint or settings.pretrained
     return architecture, initial_weights(architecture, source, settings.seed, bool(model.checkpoint), features)
 

@@ -36,6 +36,11 @@ class Plan:
         return values | {"data": self.dataset.fingerprint, "trunk epochs": self.settings.trunk_epochs} | self.contents
 
     @property
+    def sources(self) -> Flat:
+        """What training depends on besides the settings."""
+        return self.contents | {"data": self.dataset.fingerprint, "packing": self.dataset.pack.version}
+
+    @property
     def data_label(self) -> str:
         return f"{self.dataset.describe()} ({self.dataset.fingerprint})"
 

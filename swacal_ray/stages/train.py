@@ -10,6 +10,7 @@ from swacal_ray.errors import DivergedError
 from swacal_ray.events import Notice, Stepped
 from swacal_ray.networks.architecture import Architecture
 from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.probe import FitProbe
 from swacal_ray.stages.stage import Stage
 from swacal_ray.store import Json
 from swacal_ray.store.steps import step_file, steps_in
@@ -113,11 +114,10 @@ class Trunk(Train):
     reads = ("data", "trunk")
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, "trunk", plan.decay(0, plan.fork), "Trunk")
+        super().__init__(plan, "trunk", plan.decay(0, plan.fork), "Trunk", [FitProbe(plan)] * plan.settings.train.probe)
 
     def values(self) -> Json:
-        data = self.plan.dataset
-        return super().values() | self.plan.contents | {"data": data.fingerprint, "packing": data.pack.version}
+        return super().values() | self.plan.sources
 
     @property
     def path(self) -> str:
@@ -131,7 +131,7 @@ class Trunk(Train):
         return Architecture(**stored | {name: tuple(stored[name]) for name in ("mean", "std")})
 
     def begin_state(self, state: TrainState, worker: Worker) -> None:
-        state.classifier.load(worker.read(f"{self.path}/{INITIAL}")[0])
+        state.classifier.load(worker.read(self.parents[0].networks[0] if self.parents else f"{self.path}/{INITIAL}")[0])
 
     def keep(self, state: TrainState, worker: Worker) -> None:
         worker.write(f"{self.path}/{STATE}", state.capture)

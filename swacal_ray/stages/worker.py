@@ -1,8 +1,12 @@
 """What a stage has at hand while it runs: the data, the other workers, and the run folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from functools import cached_property
 
+import torch
+
+from swacal_ray.config import fingerprint, settings_of
 from swacal_ray.data.corruptions import CORRUPTED
 from swacal_ray.events import Emit, Status
 from swacal_ray.networks.architecture import Architecture
@@ -10,16 +14,20 @@ from swacal_ray.networks.building import build
 from swacal_ray.networks.classifier import Classifier
 from swacal_ray.parts import find
 from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.train import INITIAL, Trunk
+from swacal_ray.store import Folder
+from swacal_ray.store.seal import checksum
 from swacal_ray.store.tensors import read_tensors, write_tensors
 from swacal_ray.swa.world import World
-from swacal_ray.training.acceleration import repays_compiling
-from swacal_ray.training.augmentations import augmentation_of
+from swacal_ray.training.acceleration import autocast_type, repays_compiling
+from swacal_ray.training.augmentations import Augmentation, augmentation_of
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.corrupted import Corrupted
 from swacal_ray.training.examples import Examples, thinned
 from swacal_ray.training.loading import Stream, decode_here, load
 from swacal_ray.training.optimizers import OPTIMIZERS, Optimizer
 from swacal_ray.training.state import Captured, Optimization, TrainState
+from swacal_ray.training.tokens import TokenCache
 
 _LEAST_WATCHED, _WATCHED_SHARE = 1000, 0.05
 
@@ -38,10 +46,37 @@ class Worker:
         splits = load(plan.dataset, self.world, self._stream, settings.data.stream, self._neighbours)
         if plan.shift:
             splits |= load(plan.shift, self.world, self._stream, settings.data.stream, self._neighbours, plan.dataset)
+        pixels, splits = splits, dict(self._as_tokens(splits))
         if settings.eval.corruptions:
             test = plan.dataset.splits["test"]
-            splits[CORRUPTED] = Corrupted(splits["test"], test, settings.eval.corrupted_size, settings.data.split_seed)
+            splits[CORRUPTED] = Corrupted(pixels["test"], test, settings.eval.corrupted_size, settings.data.split_seed)
         return splits
+
+    @cached_property
+    def is_quick(self) -> bool:
+        """Whether passes over training data use bfloat16."""
+        return autocast_type(self._plan.settings.train.precision, self.world) == torch.bfloat16
+
+    def initial(self, plan: Plan) -> Classifier:
+        """With the trunk's first weights."""
+        classifier = self.classifier((trunk := Trunk(plan)).architecture())
+        classifier.load(self.read(f"{trunk.path}/{INITIAL}")[0])
+        return classifier
+
+    def _as_tokens(self, splits: dict[str, Examples]) -> Mapping[str, Examples]:
+        """Where the frozen blocks get the same pixels in every epoch, and have the same weights under every seed."""
+        plan, settings = self._plan, self._plan.settings
+        is_fixed = augmentation_of(settings) == Augmentation() and (settings.pretrained or settings.model.checkpoint)
+        if not (settings.model.freeze and is_fixed and (classifier := self.initial(plan)).has_tokens):
+            return splits
+        frozen = checksum(*(t.cpu().contiguous().numpy().data for t in classifier.parameters() if not t.requires_grad))
+        data = settings_of(settings, "data"), plan.sources, plan.shift and plan.shift.fingerprint
+        key = fingerprint(data, asdict(Trunk(plan).architecture()), frozen, self.is_quick)
+        kind = torch.bfloat16 if self.is_quick else torch.float32
+        cache = TokenCache(
+            classifier, Folder.holding(plan.dataset.pack.folder.url)[0] / f"tokens-{key}", self.world, kind
+        )
+        return cache.replace(splits, self._neighbours, self.emit)
 
     @property
     def watched(self) -> Examples:
@@ -69,6 +104,7 @@ class Worker:
             softness,
             repays if train.compile is None else train.compile,
             find(train.optimizer, OPTIMIZERS, Optimizer),
+            train.layer_decay,
         )
         return TrainState(build(architecture), options, self.world)
 

@@ -29,8 +29,8 @@ def sweep_results(trials: Trials) -> tuple[Graph, Candidate, Json]:
     by_merit = sorted(finished, key=lambda pair: merit(pair[0].best.spec.forward_passes, pair[0].best.cv_nll, budget))
     best = by_merit[0][0]
     ((_, predicted),) = with_predictions(trials.base, [best.best], "val")
-    # Each baseline stands with the best trial on its own trunk.
-    baselines = {g.baseline.key: (trial, g, candidates_of(g.baseline)) for trial, g in reversed(by_merit) if g.baseline}
+    # Each baseline, and whatever else no cycle setting changes, stands with the best trial on its own trunk.
+    baselines = {one.key: (trial, g, candidates_of(one)) for trial, g in reversed(by_merit) for one in g.rivals}
     offers = [*((trial, g, c) for trial, g, own in baselines.values() for c in own), (*by_merit[0], best.best)]
     winner = select([candidate for *_, candidate in offers], budget)
     trial, graph, _ = next(offer for offer in offers if offer[2] is winner)
@@ -53,11 +53,12 @@ def sweep_results(trials: Trials) -> tuple[Graph, Candidate, Json]:
 
 
 def finished_graph(trial: Trial, trials: Trials) -> Graph:
-    """The trial's, without its baseline if that failed or was cut off."""
+    """The trial's, without its baseline or its soup if that failed or was cut off."""
     graph = trial.graph
     assert graph is not None
-    is_whole = graph.baseline is None or graph.baseline.branch in trials.done
-    return graph if is_whole else Graph(graph.plan.with_settings({"train.baseline": False}))
+    lost = [stage for stage in graph.rivals if stage.branch not in trials.done]
+    without: Json = {"train.baseline": False} if graph.baseline in lost else {}
+    return Graph(graph.plan.with_settings(without | {"train.soup": ()})) if lost else graph
 
 
 def rows(graph: Graph, candidates: Sequence[Candidate], best_val: Predictions | None = None) -> list[Json]:

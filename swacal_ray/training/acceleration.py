@@ -15,7 +15,10 @@ SYNC_BATCHNORM_BELOW = 16
 
 
 def autocast_type(precision: str, world: World) -> torch.dtype | None:
-    if precision == "auto" and world.device.type == "cuda":
+    if precision == "fast" and world.device.type == "cpu":
+        is_slow = not (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+        return None if world.sum(torch.tensor(int(is_slow))) else torch.bfloat16
+    if precision in ("auto", "fast") and world.device.type == "cuda":
         # One old GPU decides for all: only float16 scales its loss, and DDP would mix scaled and plain gradients.
         is_old = not torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.float16 if world.sum(torch.tensor(int(is_old), device=world.device)) else torch.bfloat16

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from swacal_ray.networks.classifier import Classifier
+from swacal_ray.networks.layers import depths
 from swacal_ray.swa.weights import Weights, cpu_copy
 from swacal_ray.swa.world import World
 from swacal_ray.training.acceleration import autocast_type, needs_sync_batchnorm
@@ -31,6 +32,7 @@ class Optimization:
     softness: float = 1
     compile: bool = False
     optimizer: type[Optimizer] = Sgd
+    layer_decay: float = 1
 
 
 class TrainState:
@@ -58,6 +60,8 @@ class TrainState:
         self._parameters = {name: tensor for tensor, name in names.items() if tensor.requires_grad}
         part = options.optimizer()
         groups = [{"lr": 1.0} | group for group in part.groups(self._parameters)]
+        if options.layer_decay < 1:
+            groups = _by_depth(groups, self._parameters, options.layer_decay)
         groups = [group | {"initial_lr": group["lr"]} for group in groups]  # which the scheduler multiplies
         self.optimizer = part.build(groups, options.momentum, options.weight_decay)
         self._dtype = autocast_type(options.precision, world)
@@ -111,6 +115,18 @@ class TrainState:
         self.step, self.updates, self.history = notes["step"], notes["updates"], list(notes["history"])
         if notes["scaler"]:
             self._scaler.load_state_dict(notes["scaler"])
+
+
+def _by_depth(groups: list[dict[str, Any]], parameters: Weights, decay: float) -> list[dict[str, Any]]:
+    """Each block's rate is `decay` times that of the next."""
+    depth = {parameters[name]: number for name, number in depths(parameters).items()}
+    top = max(depth.values())
+    return [
+        group
+        | {"params": [one for one in group["params"] if depth[one] == own], "lr": group["lr"] * decay ** (top - own)}
+        for group in groups
+        for own in sorted({depth[one] for one in group["params"]})
+    ]
 
 
 def _synchronised(classifier: Classifier, options: Optimization, world: World) -> Classifier:

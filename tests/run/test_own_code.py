@@ -115,16 +115,16 @@ def test_a_module_that_is_found_by_extending_the_path_counts_too(edit, images, t
     assert plan_here(tiny(images, tmp_path, *WORDS)).run.name != name
 
 
-def test_the_probe_sees_every_class_and_is_the_same_for_a_network_that_draws_numbers():
-    from swacal_ray.methods.probe import check_probe, probe_network
+def test_the_witness_sees_every_class_and_is_the_same_for_a_network_that_draws_numbers():
+    from swacal_ray.methods.code_check import check_witness, network_witness
 
     architecture = describe("own_networks:plain", 300, 8, 0)
     classifier = build(architecture)
     classifier.network.register_forward_hook(lambda _, inputs, output: torch.nn.functional.dropout(output, 0.01))
-    before = probe_network(classifier, architecture)
-    check_probe(probe_network(classifier, architecture), before, "mine")
+    before = network_witness(classifier, architecture)
+    check_witness(network_witness(classifier, architecture), before, "mine")
     for label in range(0, 300, 7):
         classifier.network[-1].bias.data[label] += 1
         with pytest.raises(swacal_ray.InputError, match="no longer computes"):
-            check_probe(probe_network(classifier, architecture), before, "mine")
+            check_witness(network_witness(classifier, architecture), before, "mine")
         classifier.network[-1].bias.data[label] -= 1

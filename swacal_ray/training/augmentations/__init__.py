@@ -9,6 +9,8 @@ from swacal_ray.training.augmentations.mixup import Mixup
 if TYPE_CHECKING:
     from swacal_ray.config import Settings
 
+__all__ = ["AUGMENTATIONS", "Augmentation", "augmentation_of"]
+
 AUGMENTATIONS: dict[str, type[Augmentation]] = {part.name: part for part in (Augmentation, Mixup)}
 
 

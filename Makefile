@@ -14,10 +14,10 @@ demo: setup
 	$(BIN)/swacal train digits
 
 test: setup
-	$(BIN)/pytest -m 'not cluster'
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not cluster'
 
 test-fast: setup
-	$(BIN)/pytest -m 'not cluster and not ray and not slow'
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not cluster and not ray and not slow'
 
 test-cluster: setup
 	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m cluster

@@ -35,6 +35,7 @@ from swacal_ray.events import Damaged, Emit, Notice, Status
 from swacal_ray.redact import redact
 from swacal_ray.run.executor import in_waves, work
 from swacal_ray.stages.stage import Stage
+from swacal_ray.stages.train import Trunk
 from swacal_ray.stages.worker import Worker
 from swacal_ray.swa.world import World
 
@@ -112,7 +113,7 @@ class Training:
         (node,) = (node["Resources"] for node in ray.nodes() if node["NodeID"] == node_id)
         neighbours = int(node["GPU"] if workers.gpu else node["CPU"] // workers.cpus)  # other trials' included
         try:
-            work(stages, Worker(stages[0].plan, world, self.post, stream, neighbours))
+            work(stages, Worker(stages[0].plan, Trunk, world, self.post, stream, neighbours))
         except DamagedFileError as error:  # may have struck one worker alone, so the driver stops them all
             self.post(Damaged(error.file))
             return error

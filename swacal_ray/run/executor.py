@@ -10,6 +10,7 @@ from swacal_ray.config.sections import Cluster
 from swacal_ray.errors import InputError
 from swacal_ray.events import Emit
 from swacal_ray.stages.stage import Stage
+from swacal_ray.stages.train import Trunk
 
 if TYPE_CHECKING:
     from swacal_ray.stages.worker import Worker
@@ -46,7 +47,10 @@ def work_here(stages: Sequence[Stage], settings: Cluster, emit: Emit) -> None:
     if wants_gpu and settings.device == "gpu" and not gpus:
         raise InputError("cluster.device=gpu, but PyTorch finds no GPU on this machine.")
     with torch.random.fork_rng(devices=gpus), torch.enable_grad():
-        work(stages, Worker(stages[0].plan, World(device=torch.device(f"cuda:{gpus[0]}" if gpus else "cpu")), emit))
+        work(
+            stages,
+            Worker(stages[0].plan, Trunk, World(device=torch.device(f"cuda:{gpus[0]}" if gpus else "cpu")), emit),
+        )
 
 
 def in_waves(stages: Sequence[Stage]) -> list[list[list[Stage]]]:

@@ -126,12 +126,17 @@ class Trunk(Train):
     def outputs(self, record: Json) -> list[str]:
         return [f"{self.path}/{ARCHITECTURE}", f"{self.path}/{STATE}"]
 
+    @property
+    def initial(self) -> str:
+        """The file of its first weights."""
+        return f"{self.path}/{INITIAL}"
+
     def architecture(self) -> Architecture:
         stored = self.home.read_json(ARCHITECTURE)["architecture"]
         return Architecture(**stored | {name: tuple(stored[name]) for name in ("mean", "std")})
 
     def begin_state(self, state: TrainState, worker: Worker) -> None:
-        state.classifier.load(worker.read(self.parents[0].networks[0] if self.parents else f"{self.path}/{INITIAL}")[0])
+        state.classifier.load(worker.read(self.parents[0].networks[0] if self.parents else self.initial)[0])
 
     def keep(self, state: TrainState, worker: Worker) -> None:
         worker.write(f"{self.path}/{STATE}", state.capture)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
+from typing import Protocol
 
 import torch
 
@@ -14,7 +15,6 @@ from swacal_ray.networks.building import build
 from swacal_ray.networks.classifier import Classifier
 from swacal_ray.parts import find
 from swacal_ray.stages.plan import Plan
-from swacal_ray.stages.train import INITIAL, Trunk
 from swacal_ray.store import Folder
 from swacal_ray.store.seal import checksum
 from swacal_ray.store.tensors import read_tensors, write_tensors
@@ -32,12 +32,29 @@ from swacal_ray.training.tokens import TokenCache
 _LEAST_WATCHED, _WATCHED_SHARE = 1000, 0.05
 
 
+class Start(Protocol):
+    """What a worker needs of a plan's trunk, which is a stage and so needs a worker in turn."""
+
+    @property
+    def initial(self) -> str: ...
+
+    def architecture(self) -> Architecture: ...
+
+
 class Worker:
-    def __init__(self, plan: Plan, world: World, emit: Emit, stream: Stream = decode_here, neighbours: int = 1) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        trunk_of: Callable[[Plan], Start],
+        world: World,
+        emit: Emit,
+        stream: Stream = decode_here,
+        neighbours: int = 1,
+    ) -> None:
         """`neighbours` is the number of workers on this machine. Only the first worker's `emit` is called."""
         self.world, self.on_first = world, world.on_first
         self.emit: Emit = emit if world.is_first else lambda event: None
-        self._plan, self._stream, self._neighbours = plan, stream, neighbours
+        self._plan, self._trunk_of, self._stream, self._neighbours = plan, trunk_of, stream, neighbours
 
     @cached_property
     def splits(self) -> dict[str, Examples]:
@@ -59,8 +76,8 @@ class Worker:
 
     def initial(self, plan: Plan) -> Classifier:
         """With the trunk's first weights."""
-        classifier = self.classifier((trunk := Trunk(plan)).architecture())
-        classifier.load(self.read(f"{trunk.path}/{INITIAL}")[0])
+        classifier = self.classifier((trunk := self._trunk_of(plan)).architecture())
+        classifier.load(self.read(trunk.initial)[0])
         return classifier
 
     def _as_tokens(self, splits: dict[str, Examples]) -> Mapping[str, Examples]:
@@ -71,7 +88,7 @@ class Worker:
             return splits
         frozen = checksum(*(t.cpu().contiguous().numpy().data for t in classifier.parameters() if not t.requires_grad))
         data = settings_of(settings, "data"), plan.sources, plan.shift and plan.shift.fingerprint
-        key = fingerprint(data, asdict(Trunk(plan).architecture()), frozen, self.is_quick)
+        key = fingerprint(data, asdict(self._trunk_of(plan).architecture()), frozen, self.is_quick)
         kind = torch.bfloat16 if self.is_quick else torch.float32
         cache = TokenCache(
             classifier, Folder.holding(plan.dataset.pack.folder.url)[0] / f"tokens-{key}", self.world, kind

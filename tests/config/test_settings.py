@@ -89,7 +89,7 @@ def test_a_bad_recipe_file_is_refused(tmp_path, text, message):
 
 
 def test_rates_follow_from_whether_the_model_is_pretrained():
-    assert load_settings("images").lr == 0.01
+    assert load_settings("images-resnet18").lr == 0.01
     assert load_settings("images", ["model.pretrained=false"]).lr == 0.1
     assert load_settings("images", ["model.name=small_cnn"]).pretrained is False
 

@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("no_page")]
 def worker(rank, size, meeting, stages):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", init_method=meeting, rank=rank, world_size=size)
-    work(stages, Worker(stages[0].plan, World.current(), lambda event: None))
+    work(stages, Worker(stages[0].plan, Trunk, World.current(), lambda event: None))
     dist.barrier()
     os._exit(0)  # Gloo's threads can abort an interpreter that is shutting down
 

@@ -1,9 +1,11 @@
 """The placement groups in which Ray reserves room for one session's workers. Their names start with the session's."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import ray
+from ray.exceptions import RayActorError
 from ray.util.placement_group import PlacementGroup, placement_group_table, remove_placement_group
 
 _ABANDONED_SECONDS = 15
@@ -32,6 +34,16 @@ class Groups:
         """Those, or all. That ends any worker in them."""
         for key in self._table() if keys is None else keys:
             remove_placement_group(PlacementGroup(ray.PlacementGroupID(bytes.fromhex(key))))
+
+    def close(self) -> None:
+        """First end the controllers, as one that outlives its trial for a moment would reserve room again."""
+        for name in (name for name in ray.util.list_named_actors() if name.startswith(self._prefix)):
+            with suppress(ValueError, RayActorError):  # it has gone
+                ray.kill(controller := ray.get_actor(name))
+                for _ in range(50):
+                    ray.get(controller.__ray_ready__.remote())
+                    time.sleep(0.1)
+        self.free()
 
     def _table(self) -> dict[str, dict[str, Any]]:
         groups = placement_group_table().items()

@@ -58,7 +58,7 @@ class Session:
             self._here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
             self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self._here).remote()
             undo.callback(ray.kill, self._mailbox)
-            undo.callback(self._groups.free)
+            undo.callback(self._groups.close)
             self._undo = undo.pop_all()
 
     def close(self) -> None:

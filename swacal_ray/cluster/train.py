@@ -151,7 +151,7 @@ class _Trainer(TorchTrainer):  # type: ignore[misc]
         variables = {constants.RAY_WARN_BLOCKING_GET_INSIDE_ASYNC_ENV_VAR: "0"} | constants.get_env_vars_to_propagate()
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         actor = ray.remote(num_cpus=0, label_selector=here, runtime_env={"env_vars": variables})(_Controller)
-        controller = actor.remote(self.run_config.name, **options)
+        controller = actor.options(name=self.run_config.name).remote(self.run_config.name, **options)
         running = controller.run.remote()
         while not ray.wait([running], timeout=1)[0]:
             if self.stopped.is_set():

@@ -40,6 +40,7 @@ def _as_given(resolved: Flat) -> Flat:
     for key in [key for key in values if DEFAULTS[key] is None and "." in key]:
         section, name = key.split(".")
         unset = settings.model_copy(update={section: getattr(settings, section).model_copy(update={name: None})})
-        if unset.resolved()[section][name] == values[key]:
+        is_needed = key == "train.lr" and "train.optimizer" in values
+        if unset.resolved()[section][name] == values[key] and not is_needed:
             del values[key]
     return values

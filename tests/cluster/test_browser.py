@@ -12,6 +12,6 @@ def test_the_report_shows_its_figures_with_no_request_and_fits_the_window(page, 
     page.goto(f"file://{plan.run.root}/report.html")
     assert page.inner_text(".verdict") == report["verdict"]
     assert page.locator("#methods tbody tr").count() == 10
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert [scheme for scheme in requests if scheme != "data"] == ["file"]

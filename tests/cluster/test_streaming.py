@@ -18,6 +18,7 @@ def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, r
         "swa.cycle_epochs=0.5",
         "cluster.workers=2",
         "tracking.uri=off",
+        f"data.cache={run}-cache",
     )
     reference = Folder.at(f"{run}-unbroken")
     site.finish(site.start(reference, *words))
@@ -30,8 +31,8 @@ def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, r
     site.finish(job, code=130)
     site.assert_clean()
     site.gate.open()
-    cache = Folder.at("s3://bucket/runs/.cache")
-    (shard,) = [file for file in cache.fs.find(cache.url) if "records-" in file and cache.fs.size(file) != 150 * 192]
+    cache = Folder.at(f"{run}-cache")
+    (shard,) = [file for file in cache.fs.find(cache.url) if "records-" in file]
     data = cache.fs.cat_file(shard)
     cache.fs.pipe_file(shard, data[:-2000] + data[-2000:][::-1])  # a clip or two, which one worker meets alone
     output = site.finish(site.start(run, *words))

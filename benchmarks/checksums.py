@@ -1,6 +1,6 @@
 """What checksums add to training and to loading a model: `python -m benchmarks.checksums CIFAR10`.
 
-Each is the time inside the functions that seal and check, as a share of the whole call in this process.
+For training it is the time inside the functions that seal and check. Loading is timed with and without them.
 """
 
 import sys
@@ -13,7 +13,7 @@ from typing import Any
 from unittest import mock
 
 import swacal_ray
-from benchmarks.measuring import summary
+from benchmarks.measuring import side_by_side
 from swacal_ray.store import seal, tensors
 
 HERE = {"cluster.executor": "local", "tracking.uri": "off"}
@@ -45,12 +45,24 @@ def share_of_checksums(call: Callable[[], object]) -> float:
     return 100 * sum(spent[:-1]) / spent[-1]
 
 
+def loading(settings: dict[str, Any]) -> None:
+    run = swacal_ray.train("cifar10", settings | RESNET_50)
+
+    def milliseconds(is_broken: Callable[[bytes], bool]) -> float:
+        with mock.patch.object(seal, "is_broken", is_broken):
+            start = time.perf_counter()
+            swacal_ray.load(run)
+            return 1000 * (time.perf_counter() - start)
+
+    rivals = {"ResNet-50": partial(milliseconds, seal.is_broken), "unchecked": partial(milliseconds, lambda _: False)}
+    side_by_side(rivals, "ms", rounds=21)
+
+
 def main(data: str) -> None:
     with tempfile.TemporaryDirectory() as storage:
         settings = HERE | {"data.path": data, "storage": storage}
         print(f"Packing and training: {share_of_checksums(partial(swacal_ray.train, 'cifar10', settings)):.2f}%")
-        load = partial(swacal_ray.load, swacal_ray.train("cifar10", settings | RESNET_50))
-        print(f"Loading a ResNet-50: {summary([share_of_checksums(load) for _ in range(5)])}%")
+        loading(settings)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import safetensors
 import safetensors.torch
@@ -25,11 +26,13 @@ def read_tensors(folder: Folder, name: str) -> tuple[dict[str, torch.Tensor], Js
 
 
 def decode_tensors(data: bytes, file: str) -> tuple[dict[str, torch.Tensor], Json]:
-    notes = notes_of(data, file)
-    try:
-        return safetensors.torch.load(data), notes
-    except safetensors.SafetensorError:
-        raise DamagedFileError(file) from None
+    with ThreadPoolExecutor(1) as thread:  # the checksum is computed while the tensors are copied
+        notes = thread.submit(notes_of, data, file)
+        try:
+            return safetensors.torch.load(data), notes.result()
+        except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError):
+            notes.result()
+            raise DamagedFileError(file) from None
 
 
 def notes_of(data: bytes, file: str) -> Json:

@@ -46,7 +46,7 @@ def share_of_checksums(call: Callable[[], object]) -> float:
 
 
 def loading(settings: dict[str, Any]) -> None:
-    run = swacal_ray.train("cifar10", settings | RESNET_50)
+    run = swacal_ray.train("cifar10-sgd", settings | RESNET_50)
 
     def milliseconds(is_broken: Callable[[bytes], bool]) -> float:
         with mock.patch.object(seal, "is_broken", is_broken):
@@ -61,7 +61,7 @@ def loading(settings: dict[str, Any]) -> None:
 def main(data: str) -> None:
     with tempfile.TemporaryDirectory() as storage:
         settings = HERE | {"data.path": data, "storage": storage}
-        print(f"Packing and training: {share_of_checksums(partial(swacal_ray.train, 'cifar10', settings)):.2f}%")
+        print(f"Packing and training: {share_of_checksums(partial(swacal_ray.train, 'cifar10-sgd', settings)):.2f}%")
         loading(settings)
 
 

@@ -30,7 +30,7 @@ SHORT += "data.train_size=22000", "data.val_size=2500"  # half of each, so valid
 
 def product(data: str, storage: str, *words: str) -> float:
     name, places = uuid.uuid4().hex, (f"data.path={data}", f"storage={storage}")
-    seconds(*SWACAL, "train", "cifar10", f"name={name}", *places, *SHORT, *words)
+    seconds(*SWACAL, "train", "cifar10-sgd", f"name={name}", *places, *SHORT, *words)
     return json.loads(Path(storage, name, "report.json").read_text())["speed"]["samples_per_second"]
 
 
@@ -44,7 +44,7 @@ def main(data: str) -> None:
     at_limit = partial(limit, ARCHITECTURE, Optimization(BATCH, weight_decay=5e-4), STEPS, cpu)
     plain = partial(plain_loop, Path(data, "train"), ARCHITECTURE, BATCH, STEPS, cpu)
     with tempfile.TemporaryDirectory() as storage:
-        seconds(*SWACAL, "prepare", "cifar10", f"data.path={data}", f"storage={storage}", *SHORT)
+        seconds(*SWACAL, "prepare", "cifar10-sgd", f"data.path={data}", f"storage={storage}", *SHORT)
         rivals = {
             "swacal train": partial(product, data, storage),
             "limit": partial(in_new_process, at_limit, KEEP_FREED_MEMORY),  # it gets every tuning that swacal has

@@ -13,7 +13,7 @@ LENGTHS = ("1", "0.25", "0.5", "2")
 def main(data: str, storage: str) -> None:
     def timed(command: str, folder: str, *words: str) -> float:
         places = f"data.path={data}", f"data.cache={storage}/cache", f"storage={storage}/{folder}"
-        taken = seconds(*SWACAL, command, "cifar10", *places, "cluster.workers=2", *words)
+        taken = seconds(*SWACAL, command, "cifar10-sgd", *places, "cluster.workers=2", *words)
         print(f"{folder}: {taken:.0f} s", flush=True)
         return taken
 

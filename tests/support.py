@@ -22,6 +22,7 @@ from swacal_ray.calibration.fitted import Evaluated
 from swacal_ray.commands.driver import Driver
 from swacal_ray.commands.train import train
 from swacal_ray.config.load import parse_overrides
+from swacal_ray.data.dataset import Uncut
 from swacal_ray.metrics import Predictions
 from swacal_ray.reporting.progress import Display
 from swacal_ray.store import Folder
@@ -80,8 +81,13 @@ def run_here(settings, emit=lambda event: None, command=train):
 
 
 def results(report):
-    """A report without its speed, which no two runs share."""
-    return report | {"speed": None, "checksum": None}
+    """A report without its times, which no two runs share."""
+    return report | {"speed": None, "checksum": None, "cost": report["cost"] | {"seconds": None}}
+
+
+def prepare(settings):
+    """The data, as if no run had used it before."""
+    return Uncut(settings).cut({})
 
 
 def predictions(run, name):

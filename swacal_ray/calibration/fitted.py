@@ -1,7 +1,7 @@
 """Calibrators and scorers with their state: fitting them, judging them on validation data, and applying them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
@@ -19,6 +19,7 @@ from swacal_ray.calibration.bias import BIAS_SPREAD
 from swacal_ray.config import Settings
 from swacal_ray.errors import InputError
 from swacal_ray.metrics import Floats, Predictions
+from swacal_ray.metrics.folds import folds_of
 from swacal_ray.metrics.intervals import mean_interval
 from swacal_ray.metrics.predictions import list_column, matrix
 from swacal_ray.metrics.ranking import Ranking
@@ -66,6 +67,13 @@ class Evaluated:
         log_odds = None if stored.learned is None else torch.tensor(logit(stored.learned))
         return cls(Outputs(torch.tensor(stored.log_probs), features, log_odds), replace(stored, learned=None))
 
+    def pooled_with(self, others: Sequence["Evaluated"]) -> "Evaluated":
+        """With the examples of other networks, whose logits compare with these as their features do not."""
+        parts = [one.plain for one in (self, *others)]
+        arrays = (np.concatenate([getattr(one, name) for one in parts]) for name in ("labels", "log_probs", "units"))
+        plain = Predictions([name for one in parts for name in one.ids], *arrays)
+        return Evaluated(Outputs(torch.tensor(plain.log_probs)), plain) if others else self
+
     def to_table(self) -> pa.Table:
         features, log_odds = self.outputs.features, self.outputs.log_odds
         learned = None if log_odds is None else log_odds.clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid().numpy()
@@ -107,8 +115,7 @@ def fit_scorer(part: Scorer, seen: Evaluated, val: Evaluated, settings: Settings
 
 def _folds(val: Evaluated) -> Iterator[tuple[NDArray[np.bool_], Outputs, Labelled]]:
     """Each fold's rows and their outputs, and all the other rows."""
-    (outputs, labels), units = val.labelled, np.unique(val.plain.units, return_inverse=True)[1]
-    folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
+    (outputs, labels), folds = val.labelled, folds_of(val.plain.units, FOLDS)
     for rows in (folds == fold for fold in np.unique(folds)):
         yield rows, outputs.map(itemgetter(rows)), Labelled(outputs.map(itemgetter(~rows)), labels[~rows])
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -70,6 +71,7 @@ class Driver(ExitStack):
         self.on_event: Callable[[Event], None] = lambda event: None
         self._folder = Path.cwd()
         self._lease: Lease | None = None
+        self._is_claimed, self.began = False, time.monotonic()
         self._at_last = self.enter_context(ExitStack())  # for the lease, which no worker may outlive
 
     def __enter__(self) -> Self:
@@ -138,6 +140,12 @@ class Driver(ExitStack):
 
         return Training.on(self.session, plan.batch_size)
 
+    def run(self, stages: Sequence[Stage], training: "Training | None") -> None:
+        if training:
+            training.run(self.session, stages)
+        else:
+            self.run_here(stages)
+
     def run_here(self, stages: Sequence[Stage]) -> None:
         work_here(stages, self.settings.cluster, self.emit)
 
@@ -153,15 +161,20 @@ class Driver(ExitStack):
 
         map_items(self.session, function, items, done, **how)
 
-    def claim(self, plan: P, parent: Callable[[], Record]) -> None:
-        """From here to the command's end, be the run's only writer. Records its settings, and opens its MLflow run."""
-        if self._lease:
-            return
-        self._lease = self._at_last.enter_context(Lease(plan.run.root, lambda text: self.display(Notice(text))))
+    def hold(self, plan: P) -> None:
+        """From here to the command's end, be the run's only writer. Records its settings."""
+        if not self._lease:
+            self._lease = self._at_last.enter_context(Lease(plan.run.root, lambda text: self.display(Notice(text))))
         plan.run.check_identity(plan.identity, plan.data_label)  # another job may have written it meanwhile
         if not plan.run.root.has(REPORT):  # else config.yaml describes that report, until `concluding`
             plan.record(plan.run, {})
-        self.tracker.begin(parent())
+
+    def claim(self, plan: P, parent: Callable[[], Record]) -> None:
+        """Hold the run, and open its MLflow run."""
+        if not self._is_claimed:
+            self.hold(plan)
+            self.tracker.begin(parent())
+            self._is_claimed = True
 
     def concluding(self, plan: Plan | StudyPlan, facts: Json) -> RunFolder:
         """Training is over. Returns the run folder for the results, which checks the lease before each write."""

@@ -27,14 +27,16 @@ def sweep(settings: Settings) -> tuple[RunFolder, dict[str, str]]:
     deadline = minutes and time.monotonic() + 60 * minutes
     grid = Grid(settings) if settings.sweep.search == "grid" else None  # checks every point before Ray starts
     with Driver(settings) as driver:
-        base = driver.plan()
+        base = driver.plan().with_settings({"eval.choose_on": 0})  # every trial would be trained several times
+        if base.is_untimed:
+            raise InputError("A sweep takes sweep.deadline_minutes or train.epoch_steps in place of train.minutes.")
         driver.display(Notice(f"Run:  {base.run.root}"))
         # The trials are not known yet. One that fits any data stands for the code and the parts that they all use.
         typical = graph_at(base, {"shape": "constant", "cycle_epochs": base.settings.tail_epochs / 2})
         averaging = [method.name for stage in typical.averaging for method in stage.evaluation.methods]
         if not set(settings.sweep.methods) <= set(averaging):
             raise InputError(f"sweep.methods takes some of {', '.join(averaging)}.")
-        last = Report(base, typical.calibrations, is_sweep=True)
+        last = Report(base, typical.calibrations, driver.began, is_sweep=True)
         report = last.record() or _complete(typical, last, grid, driver, deadline)
         return base.run, driver.publish(base, *sweep_records(base, report))
 

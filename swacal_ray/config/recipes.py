@@ -1,21 +1,40 @@
-"""Which of two recipes serves a command that names `images`."""
+"""Which recipe serves a command. One that has moved on from SGD names the former settings as `otherwise`."""
 
 from swacal_ray.config.load import Flat, build, read_recipe
+from swacal_ray.errors import InputError
 
 _RATES = {"train.lr", "train.momentum", "swa.peak_lr", "swa.floor_lr", "distill.lr"}
 _RATES |= {"sweep.lr", "sweep.peak_lr", "sweep.floor_lr"}
 _NEVER_SET = (None, "", "auto", "null", "~")
+_OTHERWISE, _ON_GPU = "otherwise", "on_gpu"
 
 
 def suited(shipped: Flat, given: Flat) -> Flat:
-    """A recipe that starts from a probe is for pretrained weights and its own optimizer. Else that of SGD serves."""
-    if not shipped.get("train.probe") or "train.probe" in given:
-        return shipped
+    """The values of the shipped recipe, or of the one that stands in for it with these words."""
     given = {key: value for key, value in given.items() if value not in _NEVER_SET}
-    model = build({key: value for key, value in given.items() if key.startswith("model.")}).model
-    optimizer = given.get("train.optimizer", "sgd" if _RATES & given.keys() else shipped["train.optimizer"])
-    has_weights = "model.name" in given if isinstance(model.pretrained, str) else model.pretrained is not False
-    is_pretrained = has_weights and model.from_library and not model.checkpoint
-    if is_pretrained and optimizer == shipped["train.optimizer"] and "data.frames" not in given:
-        return shipped
-    return read_recipe("images-resnet18")[0] | {"recipe": shipped["recipe"]}
+    own = {key: value for key, value in shipped.items() if key not in (_OTHERWISE, _ON_GPU)}
+    if shipped.get(_OTHERWISE) and not _fits(own, given):
+        other = shipped[_OTHERWISE]
+    else:
+        other = given.get("cluster.device") == "gpu" and shipped.get(_ON_GPU)
+    return suited(read_recipe(other)[0], given) | {"recipe": shipped["recipe"]} if other else own
+
+
+def _fits(own: Flat, given: Flat) -> bool:
+    """A rate belongs to its optimizer, a probe to pretrained weights, and Muon's rate to weights that are not."""
+    optimizer = given.get("train.optimizer", "sgd" if _RATES & given.keys() else own["train.optimizer"])
+    if optimizer != own["train.optimizer"]:
+        return False
+    if {"train.probe", "train.optimizer"} & given.keys():
+        return True
+    try:
+        settings = build(own | given)
+    except InputError:
+        return False
+    model, has_own_network = settings.model, "model.name" in given
+    if not settings.train.probe:
+        return not (has_own_network or model.pretrained or model.checkpoint)
+    if isinstance(model.pretrained, str) and not has_own_network:
+        return False
+    is_for_clips = has_own_network if "data.frames" in own else "data.frames" in given
+    return bool(settings.pretrained) and model.from_library and not is_for_clips

@@ -15,11 +15,12 @@ _SCOPES = {
     "data": "data",
     "trunk": "seed augment model train confidence",
     "tail": "swa",
-    "schedule": "swa.start swa.shape swa.cycle_epochs swa.peak_lr swa.floor_lr",  # count by the rates that result
+    # These count by the rates that result.
+    "schedule": "swa.start swa.shape swa.cycle_epochs swa.peak_lr swa.floor_lr train.epoch_steps",
     # Each is read by the one method that it is for.
     "method": "distill train.soup eval.dropout_samples eval.swag_samples eval.seeds",
     "evaluation": "eval",
-    "calibration": "eval.class_bias eval.calibrators eval.scorers",
+    "calibration": "eval.choose_on eval.class_bias eval.calibrators eval.scorers",
     "report": "decide train.baseline eval.extra_methods eval.bins eval.max_forward_passes eval.slice_by "
     "eval.shown_inputs eval.shift_path",
     "sweep": "sweep",

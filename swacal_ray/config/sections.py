@@ -69,7 +69,7 @@ class Model(Section):
 
     @property
     def from_library(self) -> bool:
-        return self.name not in ("small_cnn", "small_cnn3d") and ":" not in self.name
+        return self.name not in ("small_cnn", "small_cnn3d", "quick_cnn", "quick_cnn3d") and ":" not in self.name
 
     @model_validator(mode="after")
     def _has_weights(self) -> Self:
@@ -83,6 +83,8 @@ class Model(Section):
 class Train(Section):
     optimizer: str = "sgd"
     epochs: Count = 20
+    minutes: Annotated[Annotated[float, Field(gt=0, le=10**6)] | None, Auto] = None
+    epoch_steps: Annotated[Count | None, Auto] = None
     batch_size: Annotated[int, Field(ge=2)] = 64
     lr: Annotated[Positive | None, Auto] = None
     momentum: Share = 0.9
@@ -163,6 +165,7 @@ class Eval(Section):
     bins: Annotated[int, Field(ge=1, le=1000)] = 15
     dropout_samples: Annotated[int, Field(ge=2)] = 20
     max_forward_passes: Count = 1
+    choose_on: Annotated[int, Field(ge=0)] = 0
     extra_methods: Listed[str] = ()
     calibrators: Listed[str] = ()
     scorers: Listed[str] = ()

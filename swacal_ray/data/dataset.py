@@ -43,6 +43,10 @@ class Split:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def take(self, rows: NDArray[np.int64]) -> "Split":
+        """Without the further columns."""
+        return Split([self.ids[row] for row in rows], self.labels[rows], self.units[rows], self.spans[rows], {})
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -102,11 +106,6 @@ class Uncut:
             if absent and len(splits[name]):
                 notes.append(f"The {name} split has no {noun}s of {some(absent)}.")
         return Dataset(self._pack, classes, splits, fingerprint(classes, content), notes, len(manifest.faults), cut)
-
-
-def prepare(settings: Settings) -> Dataset:
-    """As if no run had used this data before."""
-    return Uncut(settings).cut({})
 
 
 def _copies_across_splits(manifest: Manifest, digests: list[str]) -> list[str]:

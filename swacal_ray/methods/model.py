@@ -68,8 +68,9 @@ def build_model(spec: ModelSpec, read: Read) -> Model:
 def build_members(spec: ModelSpec, read: Read) -> list[Classifier]:
     with torch.random.fork_rng(devices=[]):  # building draws numbers, which are the caller's
         members = [build(spec.architecture) for _ in spec.members]
+    frozen = read(spec.frozen)[0] if spec.frozen else {}
     for member, file in zip(members, spec.members, strict=True):
-        weights = read(file)[0]
+        weights = frozen | read(file)[0]
         try:
             member.load(weights)
         except RuntimeError as error:

@@ -34,6 +34,8 @@ class ModelSpec(BaseModel):
     architecture: Architecture
     members: list[str]
     """Files of weights. Paths start at `model/`, or at the run folder."""
+    frozen: str | None = None
+    """The file with whatever weights those lack."""
     combine: Literal["probs", "logits"] = "probs"
     dropout_samples: int = 0
     calibrator: Stored | None = None

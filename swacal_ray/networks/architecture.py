@@ -27,3 +27,8 @@ class Architecture:
     @property
     def is_users(self) -> bool:
         return ":" in self.name
+
+    @property
+    def is_framewise(self) -> bool:
+        """Whether it is a network for images that is given clips."""
+        return bool(self.frames) and self.name.startswith("timm/")

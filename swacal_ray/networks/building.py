@@ -15,11 +15,14 @@ from torch import nn
 
 from swacal_ray.errors import InputError
 from swacal_ray.networks.architecture import Architecture
-from swacal_ray.networks.classifier import Classifier, DropoutLinear, blank
+from swacal_ray.networks.classifier import Classifier, blank
+from swacal_ray.networks.dropout import DropoutLinear
+from swacal_ray.networks.framewise import Framewise
+from swacal_ray.networks.quick_cnn import quick_cnn, quick_cnn3d
 from swacal_ray.networks.small_cnn import small_cnn, small_cnn3d
 from swacal_ray.parts import imported
 
-_OURS = {"small_cnn": small_cnn, "small_cnn3d": small_cnn3d}
+_OURS = {make.__name__: make for make in (small_cnn, small_cnn3d, quick_cnn, quick_cnn3d)}
 _LEAST_FOR_PATCHES = 112  # pixels a side
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 
@@ -67,6 +70,8 @@ def build(architecture: Architecture) -> Classifier:
         network = _OURS[architecture.name](architecture.classes, architecture.dropout)
     elif architecture.is_users:
         network = _users_network(architecture)
+    elif architecture.is_framewise:
+        network = _framewise(model, architecture)
     else:
         make = timm_network if library == "timm" else _torchvision_network
         network = _with_dropout(make(model, architecture), architecture.dropout)
@@ -102,6 +107,16 @@ def timm_network(model: str, architecture: Architecture, **options: Any) -> nn.M
 
 def active_dropouts(network: nn.Module) -> list[nn.Module]:
     return [module for module in network.modules() if isinstance(module, DROPOUTS) and module.p > 0]
+
+
+def _framewise(model: str, architecture: Architecture) -> nn.Module:
+    image = timm_network(model, architecture)
+    if architecture.freeze < 1 or not hasattr(image, "forward_intermediates"):
+        raise InputError(
+            f"model.name={architecture.name} fails on clips of data.frames={architecture.frames}. A network for images "
+            "takes clips only with model.freeze=1, and if timm gives its feature maps."
+        )
+    return Framewise(image, architecture.classes, architecture.dropout)
 
 
 def _of_torchvision(model: str, architecture: Architecture) -> Architecture:

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from swacal_ray.errors import InputError
 from swacal_ray.networks.architecture import Architecture
 from swacal_ray.networks.confidence import ConfidenceNetwork
+from swacal_ray.networks.dropout import DropoutLinear
+from swacal_ray.networks.framewise import Framewise
 from swacal_ray.networks.layers import depths
-from swacal_ray.networks.transformer import back, front, is_plain_transformer
+from swacal_ray.networks.transformer import back, front, is_plain_transformer, some_patches, speed_up
 from swacal_ray.swa.batchnorm import evaluating
 from swacal_ray.swa.weights import cpu_copy
 
@@ -23,10 +25,15 @@ class Classifier(nn.Module):
 
     def __init__(self, network: nn.Module, architecture: Architecture) -> None:
         super().__init__()
-        self.network, self._classes, self._architecture = network, architecture.classes, architecture
-        self._frozen = self._freeze(architecture.freeze)
-        self.has_tokens = self._frozen > 0 and is_plain_transformer(network)
+        self.network, self._classes, self.architecture = network, architecture.classes, architecture
+        self._frozen_blocks, self._frozen = self._freeze(architecture.freeze)
+        self._has_frozen = False
+        """Whether the frozen tensors have been loaded."""
+        self.has_tokens = architecture.is_framewise or (self._frozen_blocks > 0 and is_plain_transformer(network))
         """Whether it also takes what `tokens` gives, in place of pixels."""
+        self._others = 0, 0
+        for transformer in filter(is_plain_transformer, network.modules() if self.has_tokens else ()):
+            speed_up(transformer)
         self.confidence: ConfidenceNetwork | None = None
         if architecture.confidence:
             self.confidence = ConfidenceNetwork(architecture.confidence, self._last_layer().in_features, self._classes)
@@ -41,11 +48,27 @@ class Classifier(nn.Module):
         if not self.has_tokens:
             return self.network(self._normalised(pixels))
         tokens = pixels if pixels.ndim == 3 else self.tokens(pixels)
-        return back(self.network, self._frozen, tokens, self._architecture.patches)
+        if isinstance(self.network, Framewise):
+            return self.network(tokens)
+        if self.training and self.architecture.patches < 1:
+            draws = torch.rand(len(tokens) + sum(self._others), tokens.shape[1], device=tokens.device)
+            tokens = some_patches(
+                self.network, tokens, self.architecture.patches, draws[self._others[0] :][: len(tokens)]
+            )
+        return back(self.network, self._frozen_blocks, tokens)
 
     def tokens(self, pixels: Tensor) -> Tensor:
-        """What a transformer's frozen blocks make of them."""
-        return front(self.network, self._frozen, self._normalised(pixels))
+        """(n, tokens, width): what the frozen part makes of them."""
+        if isinstance(self.network, Framewise):
+            return self.network.front(self._normalised(pixels.flatten(0, 1))).unflatten(0, (-1, pixels.shape[1]))
+        return front(self.network, self._frozen_blocks, self._normalised(pixels))
+
+    def draw_as_part(self, rows: slice, batch_size: int) -> None:
+        """In training, draw patches and dropout for the whole batch, and use those rows. Workers then need one seed."""
+        self._others = rows.start, batch_size - rows.stop
+        for layer in self.modules():
+            if isinstance(layer, DropoutLinear):
+                layer.others = self._others
 
     def outputs(self, pixels: Tensor, features: bool = False) -> dict[str, Tensor]:
         """Float32 `logits`, with a confidence network its `log_odds` that their answer is right, and if asked the
@@ -62,9 +85,13 @@ class Classifier(nn.Module):
         return result | ({"features": tapped[0].float()} if features else {})
 
     def tensors(self) -> dict[str, Tensor]:
-        """The parameters and buffers themselves, under the plain network's own keys."""
+        """The parameters and buffers themselves, under the plain network's own keys, but for the frozen ones."""
         own = self.confidence.state_dict(prefix=_CONFIDENCE, keep_vars=True) if self.confidence else {}
-        return self.network.state_dict(keep_vars=True) | own
+        return {k: v for k, v in self.network.state_dict(keep_vars=True).items() if k not in self._frozen} | own
+
+    def frozen_tensors(self) -> dict[str, Tensor]:
+        """They are stored once, with the first weights."""
+        return {key: value for key, value in self.network.state_dict().items() if key in self._frozen}
 
     def weights(self) -> dict[str, Tensor]:
         return cpu_copy(self.tensors())
@@ -74,44 +101,37 @@ class Classifier(nn.Module):
             own = {key.removeprefix(_CONFIDENCE): v for key, v in weights.items() if key.startswith(_CONFIDENCE)}
             self.confidence.load_state_dict(own, strict=True)
             weights = {key: value for key, value in weights.items() if not key.startswith(_CONFIDENCE)}
-        self.network.load_state_dict(weights, strict=True)
+        self.network.load_state_dict((self.frozen_tensors() if self._has_frozen else {}) | dict(weights), strict=True)
+        self._has_frozen = True
 
     def linear_head(self) -> nn.Linear | None:
         """The last layer, if the logits are just its output."""
         with suppress(InputError), evaluating(self):
-            head, outputs = self._last_layer(), self.outputs(blank(self._architecture, 1).to(self.mean.device), True)
+            head, outputs = self._last_layer(), self.outputs(blank(self.architecture, 1).to(self.mean.device), True)
             return head if head.bias is not None and head(outputs["features"]).equal(outputs["logits"]) else None
         return None
 
     def _normalised(self, pixels: Tensor) -> Tensor:
-        inputs, size = ((pixels - self.mean) / self.std).movedim(-1, 1), self._architecture.enlarged
+        inputs, size = ((pixels - self.mean) / self.std).movedim(-1, 1), self.architecture.enlarged
         return nn.functional.interpolate(inputs, (size, size), mode="bicubic") if size else inputs
 
-    def _freeze(self, share: float) -> int:
-        """Returns the number of frozen blocks. The last layer always trains."""
+    def _freeze(self, share: float) -> tuple[int, set[str]]:
+        """Returns the number of frozen blocks, and the names of their parameters. The last layer always trains."""
         parameters = dict(self.network.named_parameters())
         depth = depths(parameters)
         count = round(share * (max(depth.values(), default=1) - 1))
-        for name, parameter in parameters.items() if count else ():
-            parameter.requires_grad &= depth[name] > count
-        return count
+        frozen = {name for name in parameters if count and depth[name] <= count}
+        if self.architecture.is_framewise:
+            frozen = {name for name in parameters if name.startswith("image.")}
+        for name in frozen:
+            parameters[name].requires_grad = False
+        return count, frozen
 
     def _last_layer(self) -> nn.Linear:
         layers = [m for m in self.network.modules() if isinstance(m, nn.Linear) and m.out_features == self._classes]
         if not layers:
             raise InputError("The classifier's features are needed, so its last layer must be a Linear.")
         return layers[-1]
-
-
-class DropoutLinear(nn.Linear):
-    """A last layer with dropout before it, and the same keys as one without."""
-
-    def __init__(self, in_features: int, out_features: int, dropout: float, bias: bool = True) -> None:
-        super().__init__(in_features, out_features, bias)
-        self.dropout = nn.Dropout(dropout)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return super().forward(self.dropout(input))
 
 
 def blank(architecture: Architecture, count: int) -> Tensor:

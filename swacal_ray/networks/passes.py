@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from swacal_ray.networks.building import active_dropouts
-from swacal_ray.networks.classifier import Classifier, DropoutLinear
+from swacal_ray.networks.classifier import Classifier
+from swacal_ray.networks.dropout import DropoutLinear
 
 Pass = dict[str, Tensor]
 """What one network gives for some examples: `logits`, and where they apply `sampled`, `features` and `log_odds`."""

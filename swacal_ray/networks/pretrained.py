@@ -9,6 +9,7 @@ from swacal_ray.errors import InputError, some
 from swacal_ray.networks.architecture import Architecture
 from swacal_ray.networks.building import build, check_output, timm_network
 from swacal_ray.networks.weight_files import fitted_to, read_weights
+from swacal_ray.swa.weights import cpu_copy
 
 
 def initial_weights(
@@ -20,13 +21,15 @@ def initial_weights(
         classifier = build(architecture)
         check_output(classifier, architecture, features)
         if pretrained:
-            fresh = classifier.network.state_dict()
+            is_part = architecture.is_framewise and not keep_head
+            network = classifier.network.get_submodule("image" if is_part else "")
+            fresh = network.state_dict()
             file = None if pretrained is True else pretrained
             source = fitted_to(fresh, read_weights(file), file) if file else _from_hub(architecture)
             origin = f"model.{'checkpoint' if keep_head else 'pretrained'}={pretrained}"
             _check_fit(source, fresh, architecture, keep_head, origin)
-            classifier.network.load_state_dict(fresh | {k: v for k, v in source.items() if v.shape == fresh[k].shape})
-    return classifier.weights()
+            network.load_state_dict(fresh | {k: v for k, v in source.items() if v.shape == fresh[k].shape})
+    return cpu_copy(classifier.frozen_tensors()) | classifier.weights()
 
 
 def _from_hub(architecture: Architecture) -> dict[str, Tensor]:

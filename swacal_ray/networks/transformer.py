@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -12,23 +13,59 @@ def is_plain_transformer(network: nn.Module) -> bool:
     return all(type(part).__module__ == "timm.models.vision_transformer" for part in parts) and len(parts) > 1
 
 
+class TokenLinear(nn.Linear):
+    """On a CPU, PyTorch gives float32 products to MKL and convolutions to oneDNN, which on AMD is thrice as fast."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_slow = input.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
+        if torch.compiler.is_compiling() or not is_slow or input.ndim != 3:
+            return super().forward(input)
+        image = input.contiguous()[:, :, None].movedim(-1, 1)  # one pixel wide, with its channels last
+        return F.conv2d(image, self.weight[:, :, None, None], self.bias).movedim(1, -1)[:, :, 0]
+
+
+def speed_up(network: Any) -> None:
+    for layer in network.blocks.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = TokenLinear
+        elif getattr(layer, "fused_attn", False):
+            layer.register_forward_pre_hook(_choose_attention)
+
+
+def _choose_attention(attention: Any, inputs: tuple[Tensor, ...]) -> None:
+    """The CPU's fused kernel makes no use of bfloat16 instructions. The plain one needs memory for all pairs."""
+    attention.fused_attn = not (torch.is_autocast_enabled("cpu") and inputs[0].shape[1] < 1024)
+
+
 def front(network: Any, frozen: int, inputs: Tensor) -> Tensor:
     """(n, tokens, width)."""
     return network.blocks[:frozen](network.norm_pre(network._pos_embed(network.patch_embed(inputs))))
 
 
-def back(network: Any, frozen: int, tokens: Tensor, patches: float) -> Tensor:
-    """The logits. In training each example keeps only that share of its patches, which is faster and augments it."""
-    tokens, prefix = tokens.float(), network.num_prefix_tokens
-    if network.training and patches < 1:
-        order = torch.rand(tokens.shape[:2], device=tokens.device)
-        order[:, :prefix] = torch.arange(-prefix, 0, device=tokens.device)
-        kept = order.argsort(1)[:, : prefix + max(round(patches * (tokens.shape[1] - prefix)), 1)]
-        tokens = tokens.take_along_dim(kept[..., None], 1)
+def some_patches(network: Any, tokens: Tensor, share: float, draws: Tensor) -> Tensor:
+    """Each example's patches with the lowest `draws`, (n, tokens). That makes a step faster, and augments it."""
+    prefix = network.num_prefix_tokens
+    kept = draws[:, prefix:].argsort(1)[:, : max(round(share * (tokens.shape[1] - prefix)), 1)] + prefix
+    rows = torch.arange(len(tokens), device=tokens.device)[:, None]
+    return torch.cat([tokens[:, :prefix], tokens[rows, kept]], 1)
+
+
+def back(network: Any, frozen: int, tokens: Tensor) -> Tensor:
+    """The logits."""
+    tokens = tokens.float()
     for block in network.blocks[frozen:]:
-        if block is network.blocks[-1] and network.global_pool == "token" and type(block).__name__ == "Block":
-            tokens = (tokens + block.drop_path1(block.ls1(block.attn(block.norm1(tokens)))))[:, :1]  # all that is read
-            tokens = tokens + block.drop_path2(block.ls2(block.mlp(block.norm2(tokens))))
-        else:
-            tokens = block(tokens)
+        is_plain = (type(block).__name__, type(getattr(block, "attn", None)).__name__) == ("Block", "Attention")
+        is_last = block is network.blocks[-1] and network.global_pool == "token"
+        tokens = _class_token(block, tokens) if is_last and is_plain else block(tokens)
     return network.forward_head(network.norm(tokens))
+
+
+def _class_token(block: Any, tokens: Tensor) -> Tensor:
+    """(n, 1, width): all that is read of the last block. It takes a quarter of the work."""
+    attention, first = block.attn, tokens[:, :1]
+    query, key, value = attention.qkv(block.norm1(tokens)).unflatten(2, (3, attention.num_heads, -1)).unbind(2)
+    query, key = attention.q_norm(query[:, :1]), attention.k_norm(key)
+    weights = ((query * key).sum(-1, keepdim=True) * attention.scale).softmax(1)
+    attended = attention.proj(attention.norm((weights * value).sum(1).flatten(1)[:, None]))
+    first = first + block.drop_path1(block.ls1(attended))
+    return first + block.drop_path2(block.ls2(block.mlp(block.norm2(first))))

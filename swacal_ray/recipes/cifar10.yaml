@@ -1,15 +1,15 @@
 # CIFAR-10 as class folders, sized for two CPU cores. Give data.path.
-data:
-  size: 32
-  exact_splits: true
-  calib_fraction: 0.02
+extends: cifar10-sgd
+otherwise: cifar10-sgd
 augment:
-  shift: 0.125
-  flip: true
+  shift: 0.0625
 model:
-  name: small_cnn
-  dropout: 0.1
+  name: quick_cnn
 train:
-  epochs: 16
-  batch_size: 128
-  lr: 0.1
+  optimizer: muon
+  epochs: 12
+  batch_size: 256
+  lr: 0.08
+  momentum: 0.7
+  weight_decay: 0.1
+  precision: fast

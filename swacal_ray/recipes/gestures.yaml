@@ -1,15 +1,16 @@
 # A small set of gesture clips laid out like Jester, sized for two CPU cores. Give data.path.
+extends: gestures-sgd
+otherwise: gestures-sgd
 data:
-  size: 48
-  frames: 8
-  exact_splits: true
-  calib_fraction: 0
+  frames: 16
 augment:
-  shift: 0.1
+  policy: zoom
+  shift: 0.15
 model:
-  name: small_cnn3d
+  name: quick_cnn3d
 train:
-  epochs: 40
-  batch_size: 32
+  optimizer: muon
   lr: 0.05
-  weight_decay: 2e-3
+  momentum: 0.7
+  weight_decay: 0.1
+  precision: fast

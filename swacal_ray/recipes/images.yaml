@@ -1,5 +1,7 @@
 # Your own images: a linear head on DINOv2's features, then its last blocks tuned at three rates and averaged.
-# Give data.path, or data.manifest. docs/fine-tuning.md says when images-resnet18 stands in for this recipe.
+# Give data.path, or data.manifest. docs/settings.md says when another recipe stands in for this one.
+otherwise: images-resnet18
+on_gpu: images-gpu
 data:
   size: 224
 augment:
@@ -20,3 +22,5 @@ train:
   precision: fast
 swa:
   start: 0.5  # the last quarter would be too short for cycles of two epochs
+eval:
+  choose_on: 200

@@ -1,5 +1,6 @@
 """The last stage of a run: all that a user looks at."""
 
+import time
 from collections.abc import Sequence
 
 from swacal_ray.config import DEFAULTS, REPORTED
@@ -17,8 +18,10 @@ from swacal_ray.store import Json
 class Report(Stage):
     """The driver runs it, once the workers have gone. `report.json` is its record, and marks the run as finished."""
 
-    def __init__(self, plan: Plan, calibrations: Sequence[Stage], is_sweep: bool = False) -> None:
+    def __init__(self, plan: Plan, calibrations: Sequence[Stage], began: float = 0, is_sweep: bool = False) -> None:
+        """`began` is when the command did, by `time.monotonic`."""
         super().__init__(plan, "report", calibrations)
+        self._began = began
         self.reads = (*REPORTED, "sweep") if is_sweep else REPORTED
 
     def values(self) -> Json:
@@ -52,9 +55,10 @@ class Report(Stage):
         shown = graph.plan.settings.eval.shown_inputs
         may_show = shown and (run.root.is_local or shown != DEFAULTS["eval.shown_inputs"])  # never uploaded unasked
         out, sheet = Publication(run), may_show and input_sheet(graph.plan)
-        report = {"fingerprint": self.fingerprint} | results_of(graph, winner, out) | (extra or {})
+        report: Json = {"fingerprint": self.fingerprint} | results_of(graph, winner, out) | (extra or {})
         if sheet:
             out.write(INPUTS, sheet)
+        report["cost"]["seconds"] = time.monotonic() - self._began
         report |= {"verdict": verdict(report), "files": out.files}
         run.write_page(page.render_page(report))
         out.remove_former()

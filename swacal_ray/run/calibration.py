@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from swacal_ray.calibration import Calibrator, Scorer
 from swacal_ray.methods import Method
 from swacal_ray.methods.spec import Candidate, Stored
 from swacal_ray.metrics.classes import given_up, too_rare
 from swacal_ray.run.evaluation import Evaluate, outputs_file
+from swacal_ray.stages.plan import FOLD
 from swacal_ray.stages.stage import Stage, steps_of
 from swacal_ray.stages.train import Train
 from swacal_ray.store import Json
@@ -25,8 +28,12 @@ if TYPE_CHECKING:
 class Calibrate(Stage):
     reads, needs_workers = ("calibration",), False
 
-    def __init__(self, evaluation: Evaluate, calibrators: list[Calibrator], scorers: list[Scorer]) -> None:
-        super().__init__(evaluation.plan, evaluation.kind, [evaluation])
+    def __init__(
+        self, evaluation: Evaluate, calibrators: list[Calibrator], scorers: list[Scorer], folds: Sequence[Evaluate] = ()
+    ) -> None:
+        """`folds` evaluate the same methods, trained anew, on training examples that they left out."""
+        super().__init__(evaluation.plan, evaluation.kind, [evaluation, *folds])
+        self.folds = folds
         self.evaluation, self._calibrators, self._scorers = evaluation, calibrators, scorers
         self.code |= code_digests(*(part.reference() for part in (*calibrators, *scorers)))
         self.code |= {part.name: str(part.version) for part in (*calibrators, *scorers) if part.version > 1}
@@ -63,7 +70,10 @@ class Calibrate(Stage):
         from swacal_ray.calibration.fitted import beats_softmax, fit_calibrator, fit_scorer
 
         spec, val = self.evaluation.spec(method), self._read(method, "val")
-        facts = {"train_steps": steps_of(self), "averages": self.averages} | method.facts(self.evaluation.parents)
+        pooled = val.pooled_with([self._read(method, FOLD, fold) for fold in self.folds])
+        facts = {"train_steps": steps_of(self.evaluation), "averages": self.averages} | method.facts(
+            self.evaluation.parents
+        )
         scorers = {
             part.column or f"{part.name}_confidence": fit_scorer(
                 part, self._read(method, part.learns_from), val, self.plan.settings
@@ -72,16 +82,16 @@ class Calibrate(Stage):
         }
         # Scorers go along wherever they fit the answers, whether or not one of them gives the confidence.
         spec = spec.but(scorers={column: self._store(method, fitted, val) for column, (fitted, _) in scorers.items()})
-        yield Candidate(spec=spec, branch=self.branch, cv_nll=val.plain.nll.mean(), facts=facts)
+        yield Candidate(spec=spec, branch=self.branch, cv_nll=pooled.plain.nll.mean(), facts=facts)
 
         partners = []
         for part in (part for part in self._calibrators if spec.forward_passes == 1 or not part.needs_features):
-            calibrator, held_out = fit_calibrator(part, val)
+            calibrator, held_out = fit_calibrator(part, pooled)
             own = spec.but(method=f"{method.name}+{part.name}", calibrator=self._store(method, calibrator, val))
             own = own if part.keeps_answers else own.but(scorers={})
-            lost = {"gives_up": classes} if (classes := self._given_up(part, calibrator, val)) else {}
+            lost = {"gives_up": classes} if (classes := self._given_up(part, calibrator, pooled)) else {}
             yield (candidate := Candidate(spec=own, branch=self.branch, cv_nll=held_out.nll.mean(), facts=facts | lost))
-            partners += [(candidate, held_out)] if part.keeps_answers else []
+            partners += [(candidate, held_out.take(np.arange(len(val.plain.labels))))] if part.keeps_answers else []
 
         partner, softmax = min(partners, key=lambda pair: pair[0].cv_nll)
         for scorer, (column, (_, confidence)) in zip(self._scorers, scorers.items(), strict=False):
@@ -98,10 +108,12 @@ class Calibrate(Stage):
         at_risk[given_up(val.plain, val.predictions(fitted))] = True
         return list(compress(classes, at_risk))
 
-    def _read(self, method: Method, split: str) -> Evaluated:
+    def _read(self, method: Method, split: str, of: Stage | None = None) -> Evaluated:
         from swacal_ray.calibration.fitted import Evaluated
 
-        return Evaluated.from_table(self.plan.run.root.read_table(outputs_file(self.branch, method.name, split)))
+        return Evaluated.from_table(
+            self.plan.run.root.read_table(outputs_file((of or self).branch, method.name, split))
+        )
 
     def _store(self, method: Method, fitted: Fitted, val: Evaluated) -> Stored:
         """Single numbers stand in the spec, where they can be read."""

@@ -43,6 +43,7 @@ class Evaluate(Stage):
         self.samples = plan.settings.eval.dropout_samples * any(method.samples_dropout for method in methods)
         learned_from = [part.learns_from for part in fitted if isinstance(part, Scorer)]
         self.splits = [*dict.fromkeys([*plan.held_out, *learned_from]), *[CORRUPTED] * plan.settings.eval.corruptions]
+        self.splits = self.splits if plan.fold is None else list(plan.held_out)
 
     def values(self) -> Json:
         values = {"methods": [(method.name, method.combine, method.samples_dropout) for method in self.methods]}
@@ -78,6 +79,7 @@ class Evaluate(Stage):
             framing=self.plan.dataset.pack.codec.framing,
             architecture=Trunk(self.plan).architecture(),
             members=self.networks,
+            frozen=Trunk(self.plan).initial if self.plan.settings.model.freeze else None,
             combine=method.combine,
             dropout_samples=self.samples * method.samples_dropout,
         )
@@ -93,8 +95,8 @@ class Evaluate(Stage):
             self._add_passes(specs[0].but(members=[file], dropout_samples=self.samples), ensembles, worker)
 
         def is_new(spec: ModelSpec) -> bool:  # not so without dropout, or with one that is never called
-            plain = combined(spec.but(dropout_samples=0), ensembles["val"]).logits
-            return not spec.dropout_samples or not plain.allclose(combined(spec, ensembles["val"]).logits, 0, 1e-12)
+            plain = combined(spec.but(dropout_samples=0), first := ensembles[self.splits[0]]).logits
+            return not spec.dropout_samples or not plain.allclose(combined(spec, first).logits, 0, 1e-12)
 
         made = list(filter(is_new, specs))
         for spec, split in ((spec, split) for spec in made for split in self.splits):
@@ -110,7 +112,7 @@ class Evaluate(Stage):
         model.needs_features = self.needs_features
         with evaluating(model):
             for split, ensemble in ensembles.items():
-                examples = worker.splits[split]
+                examples = worker.examples(self.plan, split)
                 ensemble.add(
                     outputs(lambda pixels: model.passes(pixels)[0], examples, self.plan.batch_size, worker.world)
                 )
@@ -121,6 +123,6 @@ class Evaluate(Stage):
         outputs = outputs.map(lambda values: values.cpu())
         if not all(values is None or values.isfinite().all() for values in outputs):
             raise DivergedError(f"{method} predicts NaN on the {name} split. Lower swa.peak_lr or train.lr.")
-        split = (self.plan.dataset.splits | self.plan.held_out).get(name) or worker.splits[name].split  # type: ignore[attr-defined]
+        split = self.plan.splits.get(name) or worker.splits[name].split  # type: ignore[attr-defined]
         plain = Predictions(split.ids, split.labels, outputs.logits.numpy(), split.units)
         self.plan.run.root.write_table(outputs_file(self.branch, method, name), Evaluated(outputs, plain).to_table())

@@ -30,13 +30,17 @@ class Graph:
         _check_distinct(method.name for method in self.methods)
         _check_distinct([*(part.name for part in self.calibrators), *(s.suffix or s.name for s in self.scorers)])
 
+        # Features of other networks tell a calibrator nothing, and a student has no teacher in a fold.
+        can_cross_fit = not (options.extra_methods or any(part.needs_features for part in self.calibrators))
+        self.folds = plan.folds if can_cross_fit else []
         sharing: dict[tuple[str, ...], Calibrate] = {}  # methods with the same networks are evaluated together
         for method in self.methods:
             parents = method.stages(plan, list(sharing.values()))
             networks = tuple(parent.key for parent in parents)
             together = [*(sharing[networks].evaluation.methods if networks in sharing else []), method]
             evaluation = Evaluate(plan, together, parents, [*self.calibrators, *self.scorers])
-            sharing[networks] = Calibrate(evaluation, self.calibrators, self.scorers)
+            folds = [Evaluate(fold, together, method.stages(fold, []), []) for fold in self.folds]
+            sharing[networks] = Calibrate(evaluation, self.calibrators, self.scorers, folds)
         self.calibrations = list(sharing.values())
         self.averaging = [stage for stage in self.calibrations if stage.averages]
         self.rivals = [stage for stage in self.calibrations if not stage.averages]
@@ -60,10 +64,13 @@ class Graph:
         stages = distinct(stage for end in (*checks, *ends) for stage in end.lineage)
         for stage in stages:
             stage.after += checks if stage.steps else []
-        _check_distinct(
-            s.kind for s in stages if isinstance(s, Train) and s.plan.settings.seed == self.plan.settings.seed
-        )
+        _check_distinct(stage.kind for stage in stages if self.is_own_training(stage))
         return stages
+
+    def is_own_training(self, stage: Stage) -> bool:
+        """Neither another seed's nor a fold's."""
+        plan = stage.plan
+        return isinstance(stage, Train) and plan.settings.seed == self.plan.settings.seed and plan.fold is None
 
     def _parts(self, table: Mapping[str, type[F]], interface: type[F], named: Iterable[str]) -> list[F]:
         usual = [name for name, part in table.items() if part().is_wanted(self.plan.settings, self.plan.dataset)]

@@ -21,7 +21,7 @@ def history_of(graph: Graph) -> Json:
         "cost": {"train_steps": sum(record["steps"] for _, record in records)},
         "speed": speed or None,
         "steps_per_epoch": plan.steps_per_epoch,
-        "stages": {s.kind: _entry(s, record) for s, record in records if s.plan.settings.seed == plan.settings.seed},
+        "stages": {s.kind: _entry(s, record) for s, record in records if graph.is_own_training(s)},
     }
 
 

@@ -40,6 +40,8 @@ def completed(settings: Settings) -> Settings:
 
 def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None) -> Plan:
     """Refuses now what the data cannot do, and not after training."""
+    if (settings.train.minutes or settings.train.epoch_steps) and not len(dataset.splits["train"]):
+        raise InputError("There is no training data, so leave out train.minutes and train.epoch_steps.")
     if settings.decide.sensitivity:
         positive_class(settings.decide, dataset.classes, dataset.splits["val"].labels)
     for column in settings.eval.slice_by:
@@ -50,9 +52,9 @@ def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None)
     addresses = {"tracking.uri": settings.tracking.uri, "cluster.address": settings.cluster.address}
     settings = changed(settings, {key: address and redact_uri(address) for key, address in addresses.items()})
     plan = Plan(settings, dataset, shift, _contents(settings), RunFolder(storage), seeds)
-    if settings.train.probe and plan.steps_per_epoch * settings.tail_epochs < 4:  # two cycles take four steps
+    if settings.train.probe and plan.steps_per_pass * settings.tail_epochs < 4:  # two cycles take four steps
         plan = plan.with_settings({"train.batch_size": max(len(dataset.splits["train"]) // 4, 2)})
-    fitting = plan.steps_per_epoch * settings.tail_epochs // 2
+    fitting = plan.steps_per_pass * settings.tail_epochs // 2
     if settings.swa.cycle_epochs is None and 2 <= fitting < settings.cycles:  # a small data set gets fewer cycles
         plan = plan.with_settings({"swa.cycle_epochs": settings.tail_epochs / fitting})
 
@@ -61,7 +63,10 @@ def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None)
         name = name if "model imports" in RunFolder(storage / former).differences(plan.identity) else former
     run = RunFolder(storage / name)
     run.check_identity(plan.identity, plan.data_label)
-    return replace(plan, run=run, began_in_format_1=run.config().get("run", {}).get("first_format") == 1)
+    config = run.config()
+    if settings.train.minutes and not settings.train.epoch_steps and config:
+        plan = plan.with_settings({"train.epoch_steps": config["train"]["epoch_steps"]})
+    return replace(plan, run=run, began_in_format_1=config.get("run", {}).get("first_format") == 1)
 
 
 def _named_methods(settings: Settings) -> list[Method]:

@@ -40,4 +40,4 @@ def is_whole(run: RunFolder, report: Json) -> bool:
 
 def _files_of(blueprint: Json) -> Iterable[str]:
     fitted = (blueprint.get("calibrator"), *blueprint.get("scorers", {}).values())
-    return [*blueprint["members"], *(stored["file"] for stored in fitted if stored and stored["file"])]
+    return filter(None, [*blueprint["members"], blueprint.get("frozen"), *(one["file"] for one in fitted if one)])

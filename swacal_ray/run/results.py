@@ -19,6 +19,7 @@ from swacal_ray.run.publication import Publication
 from swacal_ray.run.scores import over_seeds, reference_of, row_of, with_predictions
 from swacal_ray.run.selection import select, with_best_scorer
 from swacal_ray.run.shipping import ship
+from swacal_ray.stages.plan import FOLD
 from swacal_ray.store import Json
 from swacal_ray.store.documents import encode_table
 
@@ -59,7 +60,8 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
             column: {value: score(test.take(rows), options.bins) for value, rows in slices(columns, column).items()}
             for column in options.slice_by
         },
-        "splits": {name: len(split) for name, split in (dataset.splits | plan.held_out).items()},
+        "splits": {name: len(split) for name, split in plan.splits.items()},
+        "cross_fitted": sum(len(fold.held_out[FOLD]) for fold in graph.folds),
         **history_of(graph),
         "architecture": vars(selected.spec.architecture),
         "settings": settings_of(plan.settings, *REPORTED),

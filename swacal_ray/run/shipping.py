@@ -14,7 +14,7 @@ from swacal_ray.run.publication import Publication
 from swacal_ray.stages.plan import Plan
 from swacal_ray.store import Json
 from swacal_ray.store.documents import encode_json, encode_table
-from swacal_ray.store.tensors import notes_of, read_tensors
+from swacal_ray.store.tensors import encode_tensors, notes_of, read_tensors
 
 
 def ship(plan: Plan, spec: ModelSpec, predicted: Mapping[str, Predictions], out: Publication) -> tuple[Json, list[str]]:
@@ -30,9 +30,14 @@ def ship(plan: Plan, spec: ModelSpec, predicted: Mapping[str, Predictions], out:
         notes_of(data := root.read(source), str(root / source))
         return written(name, data)
 
+    def whole(source: str, name: str) -> str:
+        if not spec.frozen:
+            return copied(source, name)
+        return written(name, encode_tensors(read_tensors(root, spec.frozen)[0] | read_tensors(root, source)[0]))
+
     card = Card(
-        **spec.model_dump(exclude={"members", "decisions"}),
-        members=[copied(file, f"weights-{number}.safetensors") for number, file in enumerate(spec.members)],
+        **spec.model_dump(exclude={"members", "frozen", "decisions"}),
+        members=[whole(file, f"weights-{number}.safetensors") for number, file in enumerate(spec.members)],
         decisions=with_outcomes(rules, predicted["test"], spec.classes),
         evidence={
             name: written(f"evidence-{name}.parquet", encode_table(e.to_table())) for name, e in evidence.items()

@@ -9,7 +9,7 @@ from swacal_ray.errors import InputError
 from swacal_ray.events import Status
 from swacal_ray.stages import format1
 from swacal_ray.stages.stage import Stage
-from swacal_ray.stages.train import Train, Trunk
+from swacal_ray.stages.train import Train
 from swacal_ray.store import Json
 from swacal_ray.store.steps import check_snapshots
 from swacal_ray.user_code import code_digests
@@ -48,7 +48,7 @@ class Derive(Stage):
         from swacal_ray.swa.batchnorm import refresh_batchnorm
 
         worker.emit(Status(f"Making {self.kind}"))
-        classifier = worker.classifier(Trunk(self.plan).architecture())
+        classifier = worker.classifier(self.plan)
         made = self._made(classifier)  # only the first worker draws from it
         for file in self.networks:
             classifier.load(worker.on_first(lambda: next(made)))

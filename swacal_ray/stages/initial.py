@@ -12,7 +12,7 @@ from swacal_ray.swa.weights import Weights
 
 def make_initial(trunk: Trunk, features: bool = False) -> tuple[Architecture, Weights] | None:
     """Build the model, which also checks it, unless the run has it already. Nothing is stored yet."""
-    if {ARCHITECTURE, INITIAL} <= set(trunk.home.names()):
+    if {ARCHITECTURE, INITIAL} <= set(trunk.origin.home.names()):
         return None
     settings, data, model = trunk.plan.settings, trunk.plan.settings.data, trunk.plan.settings.model
     usual = describe(model.name, len(trunk.plan.dataset.classes), data.size, model.dropout, data.frames)
@@ -26,5 +26,5 @@ def make_initial(trunk: Trunk, features: bool = False) -> tuple[Architecture, We
 
 def store_initial(trunk: Trunk, made: tuple[Architecture, Weights] | None = None) -> None:
     if made := made or make_initial(trunk):
-        write_tensors(trunk.home, INITIAL, made[1])
-        trunk.home.write_json(ARCHITECTURE, {"architecture": asdict(made[0])})
+        write_tensors(trunk.origin.home, INITIAL, made[1])
+        trunk.origin.home.write_json(ARCHITECTURE, {"architecture": asdict(made[0])})

@@ -1,14 +1,23 @@
 """What every stage of a run is given: the settings, the data, and the schedules that follow from the two."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from swacal_ray.config import Flat, Settings, changed, differing, settings_of
 from swacal_ray.data.dataset import Dataset, Split
 from swacal_ray.errors import InputError
+from swacal_ray.metrics import Ints
+from swacal_ray.metrics.folds import folds_of
 from swacal_ray.stages.run_folder import RunFolder, twins
 from swacal_ray.store import Json
 from swacal_ray.swa.schedule import Cycles, Decay
+
+FOLD = "fold"
+"""The split that a plan for cross-fitting predicts."""
+_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class Plan:
     seeds: tuple[int, ...]
     """Each has a trunk of its own. The first is the run's own."""
     began_in_format_1: bool = False
+    fold: int | None = None
+    """The part of `train` that it leaves out and predicts, if it only serves for cross-fitting."""
 
     def with_settings(self, changes: Flat) -> "Plan":
         return replace(self, settings=changed(self.settings, changes))
@@ -33,12 +44,19 @@ class Plan:
     def identity(self) -> Flat:
         """What may never change under one name: the data and the trunk."""
         values = differing(settings_of(self.settings, "data", "trunk"))
+        if self.settings.train.epoch_steps and not self.settings.train.minutes:  # else they were measured
+            values["train.epoch_steps"] = self.settings.train.epoch_steps
         return values | {"data": self.dataset.fingerprint, "trunk epochs": self.settings.trunk_epochs} | self.contents
+
+    @property
+    def is_untimed(self) -> bool:
+        return bool(self.settings.train.minutes) and not self.settings.train.epoch_steps
 
     @property
     def sources(self) -> Flat:
         """What training depends on besides the settings."""
-        return self.contents | {"data": self.dataset.fingerprint, "packing": self.dataset.pack.version}
+        fold = {} if self.fold is None else {"fold": self.fold}
+        return self.contents | {"data": self.dataset.fingerprint, "packing": self.dataset.pack.version} | fold
 
     @property
     def data_label(self) -> str:
@@ -54,8 +72,34 @@ class Plan:
     @property
     def held_out(self) -> dict[str, Split]:
         """The splits that every method predicts."""
+        if self.fold is not None:
+            return {FOLD: self.dataset.splits["train"].take(self.fold_rows(self.fold))}
         own = {name: split for name, split in self.dataset.splits.items() if name not in ("train", "holdout")}
         return own | (self.shift.splits if self.shift else {})
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return self.dataset.splits | self.held_out
+
+    def fold_rows(self, fold: int) -> Ints:
+        return np.flatnonzero(folds_of(self.dataset.splits["train"].units, _FOLDS) == fold)
+
+    @cached_property
+    def train_rows(self) -> Ints:
+        rows = np.arange(len(self.dataset.splits["train"]))
+        return rows if self.fold is None else np.setdiff1d(rows, self.fold_rows(self.fold))
+
+    @cached_property
+    def folds(self) -> list["Plan"]:
+        """As many as bring the examples that a method is chosen on up to `eval.choose_on`."""
+        plans, judged = [], len(self.dataset.splits["val"])
+        for fold in range(_FOLDS if self.fold is None and not self.settings.model.checkpoint else 0):
+            if judged >= self.settings.eval.choose_on:
+                break
+            if len(rows := self.fold_rows(fold)) and len(self.train_rows) - len(rows) >= self.batch_size:
+                plans.append(replace(self, fold=fold))
+                judged += len(rows)
+        return plans
 
     @property
     def batch_size(self) -> int:
@@ -63,7 +107,16 @@ class Plan:
 
     @property
     def steps_per_epoch(self) -> int:
-        return len(self.dataset.splits["train"]) // self.batch_size
+        """A fold's epoch is shorter, as far as the cycles allow."""
+        whole = self.settings.train.epoch_steps or self.steps_per_pass
+        if self.fold is None:
+            return whole
+        least = math.ceil(2 * self.settings.cycles / self.settings.tail_epochs)
+        return max(round(whole * (1 - 1 / _FOLDS)), least)
+
+    @property
+    def steps_per_pass(self) -> int:
+        return len(self.train_rows) // self.batch_size
 
     @property
     def fork(self) -> int:

@@ -34,7 +34,12 @@ class FitProbe(Stage):
         from swacal_ray.training.inference import outputs
         from swacal_ray.training.linear_head import fit_head
 
-        plan, classifier, train, penalty = self.plan, worker.initial(self.plan), worker.splits["train"], None
+        plan, classifier, train, penalty = (
+            self.plan,
+            worker.initial(self.plan),
+            worker.examples(self.plan, "train"),
+            None,
+        )
         worker.emit(Status("Fitting the probe"))
         if head := classifier.linear_head():
             with (
@@ -42,7 +47,7 @@ class FitProbe(Stage):
                 torch.autocast(worker.world.device.type, torch.bfloat16, enabled=worker.is_quick),
             ):
                 seen = outputs(lambda pixels: classifier.outputs(pixels, True), train, plan.batch_size, worker.world)
-            units, classes = plan.dataset.splits["train"].units, len(plan.dataset.classes)
+            units, classes = plan.dataset.splits["train"].units[plan.train_rows], len(plan.dataset.classes)
             weight, bias, penalty = fit_head(seen["features"], train.labels, units, classes)
             head.load_state_dict({"weight": weight, "bias": bias})
         worker.write(self.networks[0], lambda: (classifier.weights(), {}))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from swacal_ray.errors import DivergedError
@@ -38,7 +39,8 @@ class Train(Stage):
 
     def __init__(self, plan: Plan, kind: str, schedule: Schedule, title: str, parents: Sequence[Stage] = ()) -> None:
         super().__init__(plan, kind, parents)
-        self.schedule, self.title, self.steps = schedule, title, schedule.stop - schedule.start
+        self.schedule, self.steps = schedule, schedule.stop - schedule.start
+        self.title = title if plan.fold is None else f"{title}, without fold {plan.fold + 1}"
 
     def values(self) -> Json:
         """Settings that come to the same schedule share a stage."""
@@ -66,7 +68,7 @@ class Train(Stage):
 
         folder = self.plan.run.root / f"checkpoints/{self.kind}-{self.branch}"
         checkpoints = Checkpoints(folder, 60 * self.plan.settings.train.checkpoint_minutes)
-        state = worker.new_state(self.plan, Trunk(self.plan).architecture(), self.softness)
+        state = worker.new_state(self.plan, self.softness)
         if checkpoint := worker.on_first(lambda: checkpoints.newest(self._first_lost_snapshot(), worker.emit)):
             state.restore(*checkpoint)
             worker.emit(Notice(f"Resuming {self.kind} at step {state.step:,}."))
@@ -124,15 +126,23 @@ class Trunk(Train):
         return f"trunk/{self.branch}"
 
     def outputs(self, record: Json) -> list[str]:
-        return [f"{self.path}/{ARCHITECTURE}", f"{self.path}/{STATE}"]
+        frozen = [self.initial] if self.plan.settings.model.freeze else []
+        return [f"{self.origin.path}/{ARCHITECTURE}", *frozen, f"{self.path}/{STATE}"]
+
+    @cached_property
+    def origin(self) -> Trunk:
+        """The trunk that keeps the first weights: they are made before any timing, and serve every fold."""
+        plan = self.plan
+        is_own = plan.fold is None and not plan.settings.train.epoch_steps
+        return self if is_own else Trunk(replace(plan, fold=None).with_settings({"train.epoch_steps": None}))
 
     @property
     def initial(self) -> str:
         """The file of its first weights."""
-        return f"{self.path}/{INITIAL}"
+        return f"{self.origin.path}/{INITIAL}"
 
     def architecture(self) -> Architecture:
-        stored = self.home.read_json(ARCHITECTURE)["architecture"]
+        stored = self.origin.home.read_json(ARCHITECTURE)["architecture"]
         return Architecture(**stored | {name: tuple(stored[name]) for name in ("mean", "std")})
 
     def begin_state(self, state: TrainState, worker: Worker) -> None:

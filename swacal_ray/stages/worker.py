@@ -1,29 +1,29 @@
 """What a stage has at hand while it runs: the data, the other workers, and the run folder."""
 
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Protocol
 
 import torch
 
-from swacal_ray.config import fingerprint, settings_of
+from swacal_ray.config import settings_of
 from swacal_ray.data.corruptions import CORRUPTED
 from swacal_ray.events import Emit, Status
 from swacal_ray.networks.architecture import Architecture
 from swacal_ray.networks.building import build
 from swacal_ray.networks.classifier import Classifier
 from swacal_ray.parts import find
-from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.plan import FOLD, Plan
 from swacal_ray.store import Folder
-from swacal_ray.store.seal import checksum
 from swacal_ray.store.tensors import read_tensors, write_tensors
 from swacal_ray.swa.world import World
 from swacal_ray.training.acceleration import autocast_type, repays_compiling
 from swacal_ray.training.augmentations import Augmentation, augmentation_of
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.corrupted import Corrupted
-from swacal_ray.training.examples import Examples, thinned
+from swacal_ray.training.examples import Examples, Subset, thinned
 from swacal_ray.training.loading import Stream, decode_here, load
 from swacal_ray.training.optimizers import OPTIMIZERS, Optimizer
 from swacal_ray.training.state import Captured, Optimization, TrainState
@@ -52,7 +52,7 @@ class Worker:
         neighbours: int = 1,
     ) -> None:
         """`neighbours` is the number of workers on this machine. Only the first worker's `emit` is called."""
-        self.world, self.on_first = world, world.on_first
+        self.world, self.on_first, self.began = world, world.on_first, time.monotonic()
         self.emit: Emit = emit if world.is_first else lambda event: None
         self._plan, self._trunk_of, self._stream, self._neighbours = plan, trunk_of, stream, neighbours
 
@@ -74,11 +74,22 @@ class Worker:
         """Whether passes over training data use bfloat16."""
         return autocast_type(self._plan.settings.train.precision, self.world) == torch.bfloat16
 
+    def examples(self, plan: Plan, split: str) -> Examples:
+        if plan.fold is None or split not in ("train", FOLD):
+            return self.splits[split]
+        return Subset(self.splits["train"], plan.train_rows if split == "train" else plan.fold_rows(plan.fold))
+
     def initial(self, plan: Plan) -> Classifier:
         """With the trunk's first weights."""
-        classifier = self.classifier((trunk := self._trunk_of(plan)).architecture())
+        classifier = build((trunk := self._trunk_of(plan)).architecture())
         classifier.load(self.read(trunk.initial)[0])
-        return classifier
+        return classifier.to(self.world.device)
+
+    def classifier(self, plan: Plan) -> Classifier:
+        """Ready for any of the run's weights, which leave out the frozen ones."""
+        if plan.settings.model.freeze:
+            return self.initial(plan)
+        return build(self._trunk_of(plan).architecture()).to(self.world.device)
 
     def _as_tokens(self, splits: dict[str, Examples]) -> Mapping[str, Examples]:
         """Where the frozen blocks get the same pixels in every epoch, and have the same weights under every seed."""
@@ -86,31 +97,32 @@ class Worker:
         is_fixed = augmentation_of(settings) == Augmentation() and (settings.pretrained or settings.model.checkpoint)
         if not (settings.model.freeze and is_fixed and (classifier := self.initial(plan)).has_tokens):
             return splits
-        frozen = checksum(*(t.cpu().contiguous().numpy().data for t in classifier.parameters() if not t.requires_grad))
-        data = settings_of(settings, "data"), plan.sources, plan.shift and plan.shift.fingerprint
-        key = fingerprint(data, asdict(self._trunk_of(plan).architecture()), frozen, self.is_quick)
-        kind = torch.bfloat16 if self.is_quick else torch.float32
+        shown = replace(classifier.architecture, dropout=0, patches=1)
+        inputs = settings_of(settings, "data"), replace(plan, fold=None).sources, plan.shift and plan.shift.fingerprint
         cache = TokenCache(
-            classifier, Folder.holding(plan.dataset.pack.folder.url)[0] / f"tokens-{key}", self.world, kind
+            classifier,
+            Folder.holding(plan.dataset.pack.folder.url)[0],
+            (inputs, asdict(shown)),
+            self.world,
+            self.is_quick,
         )
         return cache.replace(splits, self._neighbours, self.emit)
 
     @property
     def watched(self) -> Examples:
         """The validation examples that the curves follow. All of them might add a third to the time."""
-        share = round(_WATCHED_SHARE * len(self.splits["train"].labels))
-        return thinned(self.splits["val"], max(_LEAST_WATCHED, share))
+        count, share = len(self.splits["train"].labels), self._plan.settings.augment.patches
+        least = _LEAST_WATCHED if share == 1 else min(max(round(share * count / 2), 64), _LEAST_WATCHED)
+        return thinned(self.splits["val"], max(least, round(_WATCHED_SHARE * count)))
 
     def batches(self, plan: Plan) -> Batches:
-        settings = plan.settings
-        return Batches(self.splits["train"], plan.batch_size, augmentation_of(settings), settings.seed, self.world)
+        examples, augmentation = self.examples(plan, "train"), augmentation_of(plan.settings)
+        return Batches(examples, plan.batch_size, augmentation, plan.settings.seed, self.world, plan.steps_per_epoch)
 
-    def classifier(self, architecture: Architecture) -> Classifier:
-        return build(architecture).to(self.world.device)
-
-    def new_state(self, plan: Plan, architecture: Architecture, softness: float) -> TrainState:
-        settings, train = plan.settings, plan.settings.train
-        repays = repays_compiling(architecture, plan.batch_size, train.epochs * plan.steps_per_epoch, self.world)
+    def new_state(self, plan: Plan, softness: float = 1) -> TrainState:
+        settings, train, classifier = plan.settings, plan.settings.train, self.classifier(plan)
+        steps = train.epochs * plan.steps_per_epoch
+        repays = repays_compiling(classifier.architecture, plan.batch_size, steps, self.world)
         options = Optimization(
             plan.batch_size,
             settings.seed,
@@ -123,7 +135,7 @@ class Worker:
             find(train.optimizer, OPTIMIZERS, Optimizer),
             train.layer_decay,
         )
-        return TrainState(build(architecture), options, self.world)
+        return TrainState(classifier, options, self.world)
 
     def read(self, path: str) -> Captured:
         """The tensors and the notes of a file of the run."""

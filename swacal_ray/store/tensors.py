@@ -15,9 +15,13 @@ from swacal_ray.store.seal import BLANK, FORMAT, check, sealed
 
 
 def write_tensors(folder: Folder, name: str, tensors: Mapping[str, torch.Tensor], notes: Json | None = None) -> None:
+    folder.write(name, encode_tensors(tensors, notes))
+
+
+def encode_tensors(tensors: Mapping[str, torch.Tensor], notes: Json | None = None) -> bytes:
     # Under one key, as several are written in a random order, and equal weights should be equal files.
     metadata = {"swacal": json.dumps({"checksum": BLANK, "format": FORMAT, "notes": notes or {}})}
-    folder.write(name, sealed(safetensors.torch.save(dict(tensors), metadata)))
+    return sealed(safetensors.torch.save(dict(tensors), metadata))
 
 
 def read_tensors(folder: Folder, name: str) -> tuple[dict[str, torch.Tensor], Json]:

@@ -20,10 +20,16 @@ class Batches:
     augmentation: Augmentation
     seed: int
     world: World
+    epoch_steps: int | None = None
+    """If an epoch of the schedule is longer or shorter than one pass."""
+
+    @property
+    def steps_per_pass(self) -> int:
+        return len(self.examples.labels) // self.size
 
     @property
     def steps_per_epoch(self) -> int:
-        return len(self.examples.labels) // self.size
+        return self.epoch_steps or self.steps_per_pass
 
     def mixed(self, start: int, stop: int, classes: int) -> Iterator[tuple[Tensor, Tensor]]:
         """What each step trains on. If the augmentation mixes examples, the targets are logits, and every worker reads
@@ -43,7 +49,7 @@ class Batches:
         """This worker's share of the pixels and labels of each step."""
         if start == stop:
             return
-        steps = self.steps_per_epoch
+        steps = self.steps_per_pass
         places = np.arange(steps * self.size).reshape(steps, self.size)[:, self.world.share(self.size)]
         for epoch in range(start // steps, -(-stop // steps)):
             first = epoch * steps

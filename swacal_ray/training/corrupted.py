@@ -17,8 +17,7 @@ class Corrupted:
     def __init__(self, test: Examples, split: Split, most: int, seed: int) -> None:
         sample = np.sort(np.random.default_rng(seed).permutation(len(split))[:most])
         sources = np.tile(sample, len(VARIANTS))
-        ids = [split.ids[row] for row in sources]
-        self.split = Split(ids, split.labels[sources], split.units[sources], split.spans[sources], {})
+        self.split = split.take(sources)
         self._clean, self._count = Subset(test, sources), len(sample)
         self.labels = self._clean.labels
 

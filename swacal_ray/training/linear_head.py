@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from swacal_ray.metrics.folds import folds_of
+
 _PENALTIES = (1000, 300, 100, 30, 10, 3, 1, 0.3)  # precisions of a normal prior, for features of unit variance
 _FOLDS = 4
 _ENOUGH = 2000  # examples to judge by, after which no further fold is fitted
@@ -14,8 +16,7 @@ _ENOUGH = 2000  # examples to judge by, after which no further fold is fitted
 def fit_head(features: Tensor, labels: Tensor, units: NDArray[np.int64], classes: int) -> tuple[Tensor, Tensor, float]:
     """The weight and the bias of a last layer, and the penalty. Examples of one unit share a fold."""
     mean, scale = features.mean(0), features.std(0, correction=0).square().mean().sqrt().clamp(min=1e-12)
-    inputs, numbers = (features - mean) / scale, np.unique(units, return_inverse=True)[1]
-    folds = torch.from_numpy(np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % _FOLDS)
+    inputs, folds = (features - mean) / scale, torch.from_numpy(folds_of(units, _FOLDS))
 
     losses, judged = torch.zeros(len(_PENALTIES)), 0
     for held_out in (folds.to(labels.device) == fold for fold in folds.unique()):

@@ -18,6 +18,7 @@ Stream = Callable[[Pack, Spans, int, Phases], Iterator[NDArray[np.uint8]]]
 
 _DEVICE_SHARE = 0.25  # of a GPU's memory that the data may take; the rest is the model's
 _HOST_SHARE = 0.5
+_FEW_CLIPS = 2**29  # bytes, once decoded
 
 
 def decode_here(pack: Pack, spans: Spans, size: int, phases: Phases) -> Iterator[NDArray[np.uint8]]:
@@ -36,6 +37,9 @@ def load(
     pack = dataset.pack
     needed = (pack.count + (beside.pack.count if beside else 0)) * pack.example_bytes
     labels = {name: torch.tensor(split.labels, device=world.device) for name, split in dataset.splits.items()}
+
+    if pack.codec.frames and world.device.type == "cpu" and pack.folder.is_local and needed < _FEW_CLIPS:
+        stream = stream if always_stream else decode_here  # starting the tasks of each pass would take longer
 
     if always_stream or pack.codec.frames or needed * neighbours > _HOST_SHARE * psutil.virtual_memory().total:
 

@@ -58,7 +58,7 @@ def train(
 
 def _refresh_statistics(state: TrainState, batches: Batches) -> None:
     """Else a snapshot would predict with the statistics of earlier weights. Training itself never reads them."""
-    steps = min(-(-SNAPSHOT_EXAMPLES // batches.size), batches.steps_per_epoch)
+    steps = min(-(-SNAPSHOT_EXAMPLES // batches.size), batches.steps_per_pass)
     with state.quick_precision():
         refresh_batchnorm(state.classifier, (pixels for pixels, _ in batches.between(0, steps)), state.world)
 

@@ -1,5 +1,6 @@
 """The one object that holds all that training changes. Resuming and branching both just restore it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +49,8 @@ class TrainState:
 
         self.options, self.world = options, world
         self.classifier = _synchronised(classifier, options, world).to(world.device)
+        if classifier.has_tokens:
+            classifier.draw_as_part(world.share(options.batch_size), options.batch_size)
         self._objective: nn.Module = Objective(self.classifier, options.confidence_loss, options.softness)
         if options.compile:  # on a GPU as CUDA graphs, which launch a whole pass at once
             self._objective.compile(mode="reduce-overhead" if world.device.type == "cuda" else None, dynamic=False)
@@ -69,14 +72,16 @@ class TrainState:
 
     def update(self, pixels: Tensor, targets: Tensor) -> None:
         """One optimizer step on this worker's share of the batch. Nothing in it waits for the device."""
-        seeds = np.random.SeedSequence(self.options.seed, spawn_key=(self.step, self.world.rank))
+        stream = 0 if self.classifier.has_tokens else self.world.rank
+        seeds = np.random.SeedSequence(self.options.seed, spawn_key=(self.step, stream))
         self.world.seed(int(seeds.generate_state(1)[0]))  # for dropout
         with torch.autocast(self.world.device.type, self._dtype, enabled=self._dtype is not None):
             loss, tally = self._objective(pixels, targets)
         self._unsettled += tally
         # DDP averages over workers, so this gives the mean over the global batch even where the shares differ.
         self._scaler.scale(loss * (self.world.size / self.options.batch_size)).backward()
-        self._scaler.step(self.optimizer)
+        with self.quick_precision() if self.options.optimizer.autocasts else nullcontext():
+            self._scaler.step(self.optimizer)
         self._scaler.update()
         self.optimizer.zero_grad()
 

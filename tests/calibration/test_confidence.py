@@ -8,11 +8,10 @@ from safetensors.torch import load_file
 
 import swacal_ray
 from runs import at_step, files, killed_at
-from support import TINY_CLIPS, make_clips, predictions, results, run_here, tiny
+from support import TINY_CLIPS, make_clips, predictions, prepare, results, run_here, tiny
 from swacal_ray.calibration.base import Labelled, Outputs
 from swacal_ray.calibration.separate import Separate
 from swacal_ray.config import Settings
-from swacal_ray.data.dataset import prepare
 from swacal_ray.deploy.export import export
 from swacal_ray.errors import InputError
 from swacal_ray.metrics import score

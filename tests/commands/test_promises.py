@@ -11,10 +11,9 @@ import torch
 import own_parts
 import swacal_ray
 from runs import at_step, killed_at
-from support import TINY_CLIPS, assert_same_predictions, make_clips, predictions, results, run_here, tiny
+from support import TINY_CLIPS, assert_same_predictions, make_clips, predictions, prepare, results, run_here, tiny
 from swacal_ray import extend
 from swacal_ray.calibration import CALIBRATORS, SCORERS
-from swacal_ray.data.dataset import prepare
 from swacal_ray.data.sources import SOURCES
 from swacal_ray.deploy.export import export
 from swacal_ray.methods import METHODS

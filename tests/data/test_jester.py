@@ -2,9 +2,8 @@ from collections import Counter
 
 import pytest
 
-from support import TINY_CLIPS, load_settings, moving_dot, predictions, run_here, save_frames, tiny
+from support import TINY_CLIPS, load_settings, moving_dot, predictions, prepare, run_here, save_frames, tiny
 from swacal_ray.config.sections import Data
-from swacal_ray.data.dataset import prepare
 from swacal_ray.data.sources import read_manifest
 from swacal_ray.data.sources.jester import Jester, read_jester
 from swacal_ray.errors import InputError

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support import copy_of, make_images, plan_here, tiny
+from support import copy_of, make_images, plan_here, prepare, tiny
 from swacal_ray.data import listing
-from swacal_ray.data.dataset import prepare
 from swacal_ray.data.framing import Framing
 from swacal_ray.errors import InputError
 

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from support import make_images, tiny
+from support import make_images, prepare, tiny
 from swacal_ray.data import pack as packing
-from swacal_ray.data.dataset import prepare
 from swacal_ray.data.exact_splits import cut_exactly
 from swacal_ray.data.manifest import Example
 from swacal_ray.data.splits import find_units

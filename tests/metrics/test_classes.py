@@ -6,10 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
-from support import evaluated, plan_here, run_here, tiny
+from support import evaluated, plan_here, prepare, run_here, tiny
 from swacal_ray.calibration import Calibrator
 from swacal_ray.calibration.fitted import fit_calibrator
-from swacal_ray.data.dataset import prepare
 from swacal_ray.data.slices import slices
 from swacal_ray.errors import InputError
 from swacal_ray.metrics import Predictions, nll_difference, score

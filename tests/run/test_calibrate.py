@@ -21,8 +21,7 @@ from torch import nn
 from torchvision import transforms
 
 import swacal_ray
-from support import CLASSES, PROJECT, make_images, plan_here, predictions, run_here, tiny
-from swacal_ray.data.dataset import prepare
+from support import CLASSES, PROJECT, make_images, plan_here, predictions, prepare, run_here, tiny
 from swacal_ray.errors import InputError
 from swacal_ray.events import Stepped
 from swacal_ray.metrics import Predictions

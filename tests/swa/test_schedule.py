@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import tiny
-from swacal_ray.data.dataset import prepare
+from support import prepare, tiny
 from swacal_ray.errors import InputError
 from swacal_ray.run.graph import Graph
 from swacal_ray.run.planning import plan_run

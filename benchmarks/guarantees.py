@@ -35,6 +35,7 @@ def measure(file: str, size: int) -> None:
             true_prob[rows],
             np.zeros(size, np.int64),
             np.arange(size),
+            np.zeros(size, bool),
         )
 
     shares, broken = [], 0

@@ -10,9 +10,23 @@ from swacal_ray.errors import DivergedError, InputError, StorageError, SwacalErr
 from swacal_ray.version import __version__
 
 if TYPE_CHECKING:
-    from swacal_ray.api import Run, calibrate, fit_temperature, load, plot_reliability, prepare, score, sweep, train
+    from swacal_ray.api import (
+        Run,
+        adapt,
+        calibrate,
+        evaluate,
+        fit_temperature,
+        load,
+        monitor,
+        plot_reliability,
+        prepare,
+        score,
+        sweep,
+        train,
+    )
 
-__all__ = ["Run", "calibrate", "fit_temperature", "load", "plot_reliability", "prepare", "score", "sweep", "train"]
+__all__ = ["Run", "adapt", "calibrate", "evaluate", "load", "monitor", "prepare", "sweep", "train"]
+__all__ += ["fit_temperature", "plot_reliability", "score"]
 __all__ += ["DivergedError", "InputError", "StorageError", "SwacalError", "__version__"]
 
 

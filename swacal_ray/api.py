@@ -65,6 +65,36 @@ def sweep(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
     return _run(*sweep(checked))
 
 
+def adapt(run: Run | str | Path, data: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
+    """A new run, `{"name": NEW}`, in which a finished model is corrected with a few labels from a new place."""
+    from swacal_ray.commands.adapt import adapt
+
+    return _run(*adapt(_place(run), os.fspath(data), _given(settings)))
+
+
+def evaluate(
+    run: Run | str | Path,
+    data: str | Path,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    method: str | None = None,
+) -> dict[str, Any]:
+    """A finished model's figures on new labelled data, and whether its `promises` hold. `out` is a folder."""
+    from swacal_ray.commands.evaluate import evaluate
+
+    return evaluate(_place(run), os.fspath(data), _given(settings), _plain(out), method)
+
+
+def monitor(
+    run: Run | str | Path, inputs: str | Path, *, out: str | Path | None = None, ray: bool | None = None
+) -> dict[str, Any]:
+    """Whether unlabelled inputs have `drifted` from the model's held-out data, and how. `out` is a folder."""
+    from swacal_ray.commands.monitor import monitor
+
+    return monitor(_place(run), os.fspath(inputs), _plain(out), ray)
+
+
 def prepare(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> str:
     """Check and pack the data without training. Returns where the pack lies."""
     checked = load_settings(recipe, settings)
@@ -78,7 +108,7 @@ def load(run: Run | str | Path, method: str | None = None) -> Predictor:
     """The selected model of a run folder or of its `model/`, or another `method` of the run."""
     from swacal_ray.deploy.predictor import Predictor
 
-    return Predictor.load(run.path if isinstance(run, Run) else run, method)
+    return Predictor.load(_place(run), method)
 
 
 def score(
@@ -118,13 +148,21 @@ def fit_temperature(labels: ArrayLike, *, probs: ArrayLike | None = None, logits
 
 def load_settings(recipe: str | Path, settings: Mapping[str, Any] | None, *never_inherited: str) -> Settings:
     shipped, own = read_recipe(str(recipe))
-    given: Flat = own | {key: _plain(value) for key, value in flatten(settings or {}).items()}
+    given: Flat = own | _given(settings)
     shipped = suited(shipped, given)
     if not given.get("name"):
         return build(shipped | given)
     from swacal_ray.run.recorded import with_recorded
 
     return with_recorded(shipped, given, never_inherited)
+
+
+def _place(run: Run | str | Path) -> str:
+    return os.fspath(run.path if isinstance(run, Run) else run)
+
+
+def _given(settings: Mapping[str, Any] | None) -> Flat:
+    return {key: _plain(value) for key, value in flatten(settings or {}).items()}
 
 
 def _plain(value: Any) -> Any:

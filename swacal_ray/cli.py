@@ -1,6 +1,7 @@
 """The command line: it parses, calls and prints. Imports are late, so that help and settings errors come at once."""
 
 import gc
+import json
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -57,6 +58,10 @@ Run = Annotated[str, typer.Argument(help="A run folder, or its model/ folder.")]
 Method = Annotated[str | None, typer.Option(help="Another method of the run than the selected one.")]
 MaxError = Annotated[float | None, typer.Option(help="Answer only where errors stay under this rate, such as 0.02.")]
 Coverage = Annotated[float | None, typer.Option(help="Add sets that hold the truth this often, such as 0.9.")]
+Inputs = Annotated[str, typer.Argument(help="A file, a folder or an s3:// prefix.")]
+Labelled = Annotated[str, typer.Argument(help="Class folders, or a table of files and labels.")]
+Out = Annotated[str | None, typer.Option(help="A folder for the page and the figures.")]
+OnRay = Annotated[bool | None, typer.Option(help="Use Ray Data. Unless told, only for many files.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace that file even if swacal did not write it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Overrides = Annotated[
@@ -108,7 +113,7 @@ def compare(runs: Annotated[list[str], typer.Argument(help="Run folders.")], as_
 @app.command()
 def predict(
     run: Run,
-    input: Annotated[str, typer.Argument(help="A file, a folder or an s3:// prefix.")],
+    input: Inputs,
     out: Annotated[str, typer.Option(help="A .parquet or .csv file.", callback=_ending(".parquet", ".csv"))],
     method: Method = None,
     max_error: MaxError = None,
@@ -116,7 +121,7 @@ def predict(
     by_class: Annotated[bool, typer.Option("--by-class", help="Keep that coverage for each class.")] = False,
     sensitivity: Annotated[float | None, typer.Option(help="Flag this share of one class, such as 0.9.")] = None,
     positive: Annotated[str | None, typer.Option(help="That class. Unless told, the rarer of two.")] = None,
-    ray: Annotated[bool | None, typer.Option(help="Use Ray Data. Unless told, only for many files.")] = None,
+    ray: OnRay = None,
     force: Force = False,
 ) -> None:
     """Predict with calibrated confidence: a row for each image or clip."""
@@ -125,6 +130,46 @@ def predict(
     model = _load(run, method, out, force)
     decider = model.deciding(max_error, coverage, by_class=by_class, sensitivity=sensitivity, positive=positive)
     predict(decider, input, out, ray)
+
+
+@app.command()
+def evaluate(
+    run: Run,
+    data: Labelled,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+    out: Out = None,
+    method: Method = None,
+) -> None:
+    """Measure a finished model on new labelled data, and check each of its promises there."""
+    figures = api.evaluate(run, data, parse_overrides(overrides or ()), out=out, method=method)
+    if as_json:
+        print(json.dumps(figures))
+        return
+    from swacal_ray.reporting.in_use import evaluation_lines
+    from swacal_ray.reporting.terminal import print_lines, print_scores
+
+    print_scores(figures, "")
+    print_lines(evaluation_lines(figures))
+
+
+@app.command()
+def monitor(run: Run, input: Inputs, as_json: AsJson = False, out: Out = None, ray: OnRay = None) -> None:
+    """Test whether unlabelled inputs have drifted from the data that the model was calibrated on."""
+    findings = api.monitor(run, input, out=out, ray=ray)
+    if as_json:
+        print(json.dumps(findings))
+        return
+    from swacal_ray.reporting.in_use import monitor_lines
+    from swacal_ray.reporting.terminal import print_lines
+
+    print_lines(monitor_lines(findings))
+
+
+@app.command()
+def adapt(run: Run, data: Labelled, overrides: Overrides = None) -> None:
+    """Correct a finished model with a few labels from a new place, as a new run: name=NEW."""
+    _show(api.adapt(run, data, parse_overrides(overrides or ())))
 
 
 @app.command()

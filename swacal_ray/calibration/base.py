@@ -3,7 +3,7 @@ which is stored, and `apply` gets it back as tensors. `apply` is traced for expo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from swacal_ray.parts import Part
@@ -21,12 +21,21 @@ class Outputs(NamedTuple):
     logits: Tensor
     """(n, classes), normalised: they are log-probabilities."""
     features: Tensor | None = None
-    """(n, width): what goes into the last layer. There only for a part that `needs_features`."""
+    """(n, width): what goes into the last layer. Count on them only in a part that `needs_features`."""
     log_odds: Tensor | None = None
     """(n,): what a confidence network that is part of the classifier says."""
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Outputs:
         return Outputs(change(self.logits), *(None if values is None else change(values) for values in self[1:]))
+
+    def take(self, rows: Any) -> Outputs:
+        return self.map(lambda values: values[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Outputs]) -> Outputs:
+        import torch
+
+        return cls(*(None if column[0] is None else torch.cat(column) for column in zip(*parts, strict=True)))  # type: ignore[arg-type]
 
 
 class Labelled(NamedTuple):

@@ -46,6 +46,14 @@ def certify(wanted: Decide, calib: Evidence, val: Evidence, classes: list[str]) 
     return with_counts(rules, calib, classes), reasons
 
 
+def wanted_by(rules: Rules) -> dict[str, Any]:
+    """The settings that ask for those rules."""
+    answer, sets, flag = (rules.get(name, {}) for name in ("answer", "set", "flag"))
+    wanted = {"max_error": answer.get("max_error"), "coverage": sets.get("coverage"), "by_class": "always" in sets}
+    wanted |= {"sensitivity": flag.get("sensitivity"), "positive": flag.get("class")}
+    return {f"decide.{name}": value for name, value in wanted.items()}
+
+
 def with_counts(rules: Rules, calib: Evidence, classes: list[str]) -> Rules:
     """Each rule with the number of independent examples that it rests on."""
     labels = {name: classes.index(rule["class"]) if "class" in rule else None for name, rule in rules.items()}
@@ -64,11 +72,13 @@ def positive_class(wanted: Decide, classes: list[str], val_labels: Ints) -> int:
     return classes.index(name)
 
 
-def decide(rules: Rules, probs: Floats, confidence: Floats, classes: list[str]) -> dict[str, NDArray[np.bool_]]:
+def decide(
+    rules: Rules, probs: Floats, confidence: Floats, unknown: NDArray[np.bool_] | None, classes: list[str]
+) -> dict[str, NDArray[np.bool_]]:
     """What each rule makes of each example: (n,), or (n, classes) for `set`."""
     outcomes = {}
     if rule := rules.get("answer"):
-        outcomes["answer"] = confidence >= rule["threshold"]
+        outcomes["answer"] = (confidence >= rule["threshold"]) & (True if unknown is None else ~unknown)
     if rule := rules.get("set"):
         outcomes["set"] = prediction_sets(probs, rule["threshold"])
     if rule := rules.get("flag"):
@@ -78,7 +88,7 @@ def decide(rules: Rules, probs: Floats, confidence: Floats, classes: list[str]) 
 
 def with_outcomes(rules: Rules, test: Predictions, classes: list[str]) -> Rules:
     """The rules, each with how it fares on the test split."""
-    outcomes, results = decide(rules, test.probs, test.confidence, classes), {}
+    outcomes, results = decide(rules, test.probs, test.confidence, test.unknown, classes), {}
     if (answered := outcomes.get("answer")) is not None:
         results["answer"] = {"answered": _share(answered), "error": _share(~test.correct[answered])}
     if (sets := outcomes.get("set")) is not None:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,9 @@ from swacal_ray.calibration.base import Calibrator, Fittable, Labelled, Outputs,
 from swacal_ray.calibration.bias import BIAS_SPREAD
 from swacal_ray.config import Settings
 from swacal_ray.errors import InputError
-from swacal_ray.metrics import Floats, Predictions
+from swacal_ray.metrics import Floats, Ints, Predictions
 from swacal_ray.metrics.folds import folds_of
 from swacal_ray.metrics.intervals import mean_interval
-from swacal_ray.metrics.predictions import list_column, matrix
 from swacal_ray.metrics.ranking import Ranking
 
 FOLDS = 5
@@ -63,9 +61,8 @@ class Evaluated:
     @classmethod
     def from_table(cls, table: pa.Table) -> "Evaluated":
         stored = Predictions.from_table(table)
-        features = torch.tensor(matrix(table["features"])).double() if "features" in table.column_names else None
         log_odds = None if stored.learned is None else torch.tensor(logit(stored.learned))
-        return cls(Outputs(torch.tensor(stored.log_probs), features, log_odds), replace(stored, learned=None))
+        return cls(Outputs(torch.tensor(stored.log_probs), None, log_odds), replace(stored, learned=None))
 
     def pooled_with(self, others: Sequence["Evaluated"]) -> "Evaluated":
         """With the examples of other networks, whose logits compare with these as their features do not."""
@@ -74,11 +71,14 @@ class Evaluated:
         plain = Predictions([name for one in parts for name in one.ids], *arrays)
         return Evaluated(Outputs(torch.tensor(plain.log_probs)), plain) if others else self
 
+    def take(self, rows: Ints) -> "Evaluated":
+        return Evaluated(self.outputs.take(rows), self.plain.take(rows))
+
     def to_table(self) -> pa.Table:
-        features, log_odds = self.outputs.features, self.outputs.log_odds
+        """Without the features."""
+        log_odds = self.outputs.log_odds
         learned = None if log_odds is None else log_odds.clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid().numpy()
-        table = replace(self.plain, learned=learned).to_table()
-        return table if features is None else table.append_column("features", list_column(features.float().numpy()))
+        return replace(self.plain, learned=learned).to_table()
 
     @property
     def labelled(self) -> Labelled:
@@ -89,15 +89,15 @@ class Evaluated:
         return replace(self.plain, log_probs=log_probs, learned=expit(scorer(self.outputs).numpy()) if scorer else None)
 
 
-def fit_calibrator(part: Calibrator, val: Evaluated) -> tuple[Fitted, Predictions]:
+def fit_calibrator(part: Calibrator, val: Evaluated, **options: Any) -> tuple[Fitted, Predictions]:
     """Also its predictions where each example gets a calibration that was fitted without it or its unit.
 
     On the examples that it was fitted to, a calibration could never lose against none.
     """
     held_out = np.empty_like(val.plain.log_probs)
     for rows, inside, rest in _folds(val):
-        held_out[rows] = _log_probs(Fitted.of(part, part.fit(*rest)), inside)
-    return Fitted.of(part, part.fit(*val.labelled)), replace(val.plain, log_probs=held_out)
+        held_out[rows] = _log_probs(Fitted.of(part, part.fit(*rest, **options)), inside)
+    return Fitted.of(part, part.fit(*val.labelled, **options)), replace(val.plain, log_probs=held_out)
 
 
 def fit_scorer(part: Scorer, seen: Evaluated, val: Evaluated, settings: Settings) -> tuple[Fitted, Floats]:
@@ -117,7 +117,7 @@ def _folds(val: Evaluated) -> Iterator[tuple[NDArray[np.bool_], Outputs, Labelle
     """Each fold's rows and their outputs, and all the other rows."""
     (outputs, labels), folds = val.labelled, folds_of(val.plain.units, FOLDS)
     for rows in (folds == fold for fold in np.unique(folds)):
-        yield rows, outputs.map(itemgetter(rows)), Labelled(outputs.map(itemgetter(~rows)), labels[~rows])
+        yield rows, outputs.take(rows), Labelled(outputs.take(~rows), labels[~rows])
 
 
 def _with_platt(fitted: Fitted, val: Labelled) -> Fitted:

@@ -27,17 +27,22 @@ class Evidence:
     true_prob: Floats
     labels: Ints
     units: Ints
+    unknown: NDArray[np.bool_]
 
     @classmethod
     def of(cls, predictions: Predictions | None) -> "Evidence":
         if predictions is None:
-            return cls(np.empty(0), np.empty(0, bool), np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
-        true_prob = np.exp(-predictions.nll)
-        return cls(predictions.confidence, predictions.correct, true_prob, predictions.labels, predictions.units)
+            predictions = Predictions([], np.empty(0, np.int64), np.empty((0, 2)), np.empty(0, np.int64))
+        unknown = np.zeros(len(predictions.labels), bool) if predictions.unknown is None else predictions.unknown
+        right, true_prob = predictions.correct, np.exp(-predictions.nll)
+        return cls(predictions.confidence, right, true_prob, predictions.labels, predictions.units, unknown)
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Evidence":
-        return cls(*(column.to_numpy() for column in table.columns))
+        """Format 1 called nothing unknown."""
+        return cls(
+            **{"unknown": np.zeros(len(table), bool)} | {name: table[name].to_numpy() for name in table.column_names}
+        )
 
     def to_table(self) -> pa.Table:
         return pa.table(vars(self))
@@ -128,8 +133,7 @@ def sensitivity_threshold(calib: Evidence, sensitivity: float, classes: list[str
     is a binomial event whatever the model (Tong et al. 2018).
     """
     probs = np.sort(calib.independent(label).true_prob)
-    safe = int((bdtr(np.arange(len(probs)), len(probs), 1 - sensitivity) <= RISK).sum())
-    if not safe:
+    if not (safe := most_missed(len(probs), 1 - sensitivity)):
         raise UnsupportedError(
             f"A sensitivity of {_percent(sensitivity)} cannot be certified: that needs at least "
             f"{math.ceil(math.log(RISK) / math.log(sensitivity)):,} independent examples of {classes[label]} in calib, "
@@ -137,6 +141,11 @@ def sensitivity_threshold(calib: Evidence, sensitivity: float, classes: list[str
         )
     threshold = float(probs[safe - 1])
     return {"sensitivity": sensitivity, "class": classes[label], "threshold": threshold, "grouped": calib.grouped}
+
+
+def most_missed(count: int, share: float) -> int:
+    """The highest rank among that many at which, with 95% confidence, at most that share of all lie beyond. Or 0."""
+    return int((bdtr(np.arange(count), count, share) <= RISK).sum())
 
 
 def seem_to_differ(confidence: Floats, *held_out: Evidence) -> bool:
@@ -163,7 +172,8 @@ def _fewest(coverage: float) -> int:
 
 def _answers(evidence: Evidence, thresholds: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """At each threshold, how many examples are answered, and how many of those wrongly."""
-    everything, errors = np.sort(evidence.confidence), np.sort(evidence.confidence[~evidence.correct])
+    known = evidence.take(np.flatnonzero(~evidence.unknown))
+    everything, errors = np.sort(known.confidence), np.sort(known.confidence[~known.correct])
     return len(everything) - everything.searchsorted(thresholds), len(errors) - errors.searchsorted(thresholds)
 
 

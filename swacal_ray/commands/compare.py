@@ -57,7 +57,7 @@ def _identity(run: RunFolder, report: Json) -> Json:
     if not (recorded := run.config().get("run")):
         raise InputError(f"{run.root} has lost its {CONFIG}. Put back the copy that MLflow has.")
     contents = {key: value for key, value in recorded["identity"].items() if value != report["settings"].get(key)}
-    del contents["trunk epochs"]  # follows from the settings
+    contents.pop("trunk epochs", None)  # follows from the settings
     return (
         report["settings"] | contents | report["code"] | {"data": recorded["data"], "shift": report.get("shift_data")}
     )

@@ -10,12 +10,13 @@ import pyarrow as pa
 from swacal_ray.cluster.places import check_not_in_job_folder
 from swacal_ray.data.codec import suffix
 from swacal_ray.errors import InputError, StorageError
-from swacal_ray.store import Folder, check_writable
-from swacal_ray.store.documents import open_parquet
+from swacal_ray.store import Folder, Json, check_writable
+from swacal_ray.store.documents import encode_page, open_parquet
+from swacal_ray.store.seal import is_broken, seal_of
 
 _MARKS = {".onnx": b"swacal.json", ".pt2": b"swacal.json", ".png": b"Drawn by swacal", ".svg": b"Drawn by swacal"}
 """What shows that an earlier command wrote the file."""
-_COLUMN = re.compile(r"id|prediction|(\w+_)?confidence|answered|set|flagged|prob_.*|error", re.DOTALL)
+_COLUMN = re.compile(r"id|prediction|(\w+_)?confidence|answered|set|flagged|novelty|unknown|prob_.*|error", re.DOTALL)
 
 
 def check_output(option: str, file: str, force: bool) -> None:
@@ -35,6 +36,27 @@ def check_output(option: str, file: str, force: bool) -> None:
         raise InputError(
             f"{file} exists, and is not what this command writes. Choose another {option}, or add --force."
         )
+
+
+class OutputFolder:
+    """The folder that `--out` names, for a command's figures, its page and perhaps its predictions."""
+
+    def __init__(self, place: str, stem: str) -> None:
+        self._folder, self._stem = Folder.at(place), stem
+        if self._folder.is_local:
+            check_not_in_job_folder("--out", place, "s3://bucket/prefix, or an absolute path")
+        check_writable(self._folder, "--out")
+        for name in (f"{stem}.{kind}" for kind in ("json", "html", "parquet")):
+            if self._folder.has(name) and not (seal_of(data := self._folder.read(name)) and not is_broken(data)):
+                raise InputError(
+                    f"{self._folder / name} exists, and is not what this command wrote. Choose another --out."
+                )
+
+    def write(self, figures: Json, html: str, predictions: pa.Table | None = None) -> None:
+        if predictions:
+            self._folder.write_table(f"{self._stem}.parquet", predictions)
+        self._folder.write(f"{self._stem}.html", encode_page(html))
+        self._folder.write_json(f"{self._stem}.json", figures)
 
 
 def _is_ours(data: bytes, kind: str) -> bool:

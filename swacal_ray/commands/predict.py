@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
-import torch
 
 from swacal_ray.config.sections import Cluster
-from swacal_ray.data.codec import suffix
+from swacal_ray.data.codec import Codec, suffix
 from swacal_ray.deploy import export
 from swacal_ray.deploy.files import find_inputs, write_output
+from swacal_ray.deploy.loading import HOW_TO_GET_NOVELTY
 from swacal_ray.deploy.predictor import NOT_FINITE, Predictor
 from swacal_ray.errors import InputError, SwacalError
 from swacal_ray.events import Counted
@@ -30,13 +31,9 @@ _NO_GUARANTEE = (
 
 def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None) -> None:
     inputs, codec = find_inputs(location, predictor.codec, out), predictor.codec
-    if use_ray is None:
-        use_ray = len(inputs) * (codec.frames or 1) >= MANY
-    with Display() as display:
-        if use_ray:
-            table = _on_ray(predictor, inputs, display)
-        else:
-            table = _predict_part(predictor, inputs, lambda done: display(Counted("Predicting", done, len(inputs))))
+    tables: list[pa.Table] = []
+    in_parts(partial(_predict_part, predictor), inputs, codec, use_ray, tables.append)
+    table = pa.concat_tables(tables).sort_by("id") if len(tables) > 1 else tables[0]
     write_output(table, out)
     unread = len(table) - table["error"].null_count
     print(f"{len(table) - unread:,} {codec.noun}(s) predicted with {predictor.method}, in {redact(out)}")
@@ -45,6 +42,10 @@ def predict(predictor: Predictor, location: str, out: str, use_ray: bool | None)
     is_void = predictor.decisions and predictor.seem_unlike_calib(table)
     for line in [_NO_GUARANTEE] if is_void else describe_decisions(predictor.decisions):
         print(line)
+    if predictor.lacks_novelty:
+        print(f"The model calls nothing unknown. {HOW_TO_GET_NOVELTY}")
+    elif "unknown" in table.column_names and (strange := table["unknown"].to_pylist().count(True)):
+        print(f"{strange:,} are unlike what the model was trained on; see the column `unknown`.")
     if unread == len(table):
         raise InputError(f"No {codec.noun} could be read. {table['id'][0]}: {table['error'][0]}")
     if unread:
@@ -61,21 +62,26 @@ def export_to(predictor: Predictor, out: str) -> None:
 def _predict_part(
     predictor: Predictor, inputs: dict[str, str], on_batch: Callable[[int], None] = lambda _: None
 ) -> pa.Table:
-    predictor.module.to("cuda" if torch.cuda.is_available() else "cpu")  # a task sees only a GPU that it was given
-    return predictor.predict(list(inputs.values()), list(inputs), on_batch)
+    return predictor.on_best_device().predict(list(inputs.values()), list(inputs), on_batch)
 
 
-def _on_ray(predictor: Predictor, inputs: dict[str, str], display: Display) -> pa.Table:
-    from swacal_ray.cluster.session import Session
-    from swacal_ray.cluster.tasks import map_items
+def in_parts(
+    work: Callable[..., Any], inputs: dict[str, str], codec: Codec, use_ray: bool | None, keep: Callable[[Any], object]
+) -> None:
+    """`keep` gets what `work` makes of all inputs at once, or on Ray of each part of them."""
+    with Display() as display:
+        if not (len(inputs) * (codec.frames or 1) >= MANY if use_ray is None else use_ray):
+            keep(work(inputs, lambda done: display(Counted("Predicting", done, len(inputs)))))
+            return
+        from swacal_ray.cluster.session import Session
+        from swacal_ray.cluster.tasks import map_items
 
-    files, progress, tables = list(inputs.items()), Counted("Predicting", 0, len(inputs)), []
-    parts = [dict(files[start : start + _FILES_PER_TASK]) for start in range(0, len(files), _FILES_PER_TASK)]
+        files, progress = list(inputs.items()), Counted("Predicting", 0, len(inputs))
+        parts = [dict(files[start : start + _FILES_PER_TASK]) for start in range(0, len(files), _FILES_PER_TASK)]
 
-    def keep(part: dict[str, str], table: pa.Table) -> Counted:
-        tables.append(table)
-        return progress.add(len(table))
+        def on_result(part: dict[str, str], result: object) -> Counted:
+            keep(result)
+            return progress.add(len(part))
 
-    with closing(Session(Cluster(), display)) as session:
-        map_items(session, partial(_predict_part, predictor), parts, keep, Folder.at(files[0][1]), gpus=True)
-    return pa.concat_tables(tables).sort_by("id")
+        with closing(Session(Cluster(), display)) as session:
+            map_items(session, work, parts, on_result, Folder.at(files[0][1]), gpus=True)

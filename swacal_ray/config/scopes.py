@@ -22,7 +22,7 @@ _SCOPES = {
     "evaluation": "eval",
     "calibration": "eval.choose_on eval.class_bias eval.calibrators eval.scorers",
     "report": "decide train.baseline eval.extra_methods eval.bins eval.max_forward_passes eval.slice_by "
-    "eval.shown_inputs eval.shift_path",
+    "eval.shown_inputs eval.shift_path eval.unknown_share",
     "sweep": "sweep",
     # Where the data lies is not what it is: its content is hashed instead, which also shows what was skipped.
     "none": "recipe name storage replace data.source data.path data.manifest data.path_column data.label_column "

@@ -172,6 +172,7 @@ class Eval(Section):
     swag_samples: Annotated[int, Field(ge=2, le=100)] = 10
     seeds: Annotated[int, Field(ge=2, le=100)] = 3
     class_bias: Annotated[bool | None, Auto] = None
+    unknown_share: Annotated[Annotated[float, Field(gt=0, le=0.5)] | None, Auto] = None
     shift_path: Annotated[Location | None, Auto] = None
     corruptions: bool = False
     corrupted_size: Count = 2000

@@ -31,7 +31,7 @@ def pack_here(write: Callable[[Shard], None], shards: list[Shard], manifest: Man
 def packed(manifest: Manifest, settings: Settings, write_shards: Packer) -> tuple[Manifest, Pack, list[str], Spans]:
     """The manifest of the examples that can be read, and for each a hash of its content and where its record lies."""
     if len(manifest.faults) > len(manifest.examples) / 10 and not settings.data.skip_bad:
-        raise _refusal(manifest.faults, manifest.advice)  # not worth packing the rest to look for more
+        raise refusal(manifest.faults, manifest.advice)  # not worth packing the rest to look for more
     pack = Pack.of(_stamped(manifest), Codec.of(settings), Folder.at(settings.cache))
     index = _completed(pack, manifest, write_shards)
 
@@ -41,7 +41,7 @@ def packed(manifest: Manifest, settings: Settings, write_shards: Packer) -> tupl
     ]
     faults = [*manifest.faults, *faults]
     if faults and not settings.data.skip_bad:
-        raise _refusal(faults, manifest.advice)
+        raise refusal(faults, manifest.advice)
     if unread.all():
         raise InputError(f"No {pack.codec.noun} can be read: {some(faults, 3)}.")
     skipped = [f"Skipped {len(faults):,} bad {pack.codec.noun}(s): {some(faults, 3)}."] if faults else []
@@ -74,7 +74,7 @@ def _completed(pack: Pack, manifest: Manifest, write_shards: Packer) -> pa.Table
     return pa.concat_tables(indexes[rows] for rows in pack.shards)
 
 
-def _refusal(faults: Sequence[str], advice: str) -> InputError:
+def refusal(faults: Sequence[str], advice: str) -> InputError:
     rest = [f"and {len(faults) - _LISTED:,} more"] if len(faults) > _LISTED else []
     listing = "\n  ".join([f"{len(faults):,} example(s) cannot be used:", *faults[:_LISTED], *rest])
     return InputError(f"{listing}\n{advice}Repair or remove them, or leave them out with data.skip_bad=true.")

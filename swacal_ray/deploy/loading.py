@@ -8,6 +8,7 @@ from swacal_ray.errors import DamagedFileError, InputError
 from swacal_ray.methods.card import CARD, Card, read_card, read_named
 from swacal_ray.methods.code_check import check_witness, network_witness
 from swacal_ray.methods.model import Model, build_model
+from swacal_ray.methods.reference import Reference
 from swacal_ray.methods.spec import SHARED, ModelSpec
 from swacal_ray.metrics import Predictions
 from swacal_ray.stages import upgrade
@@ -20,11 +21,29 @@ from swacal_ray.store.tensors import decode_tensors, read_tensors
 Loaded = tuple[Model, Evidence, Evidence]
 """With its confidences on `val` and on `calib`."""
 
+HOW_TO_GET_NOVELTY = (
+    "It was stored in format 1. To add `novelty`, `unknown`, `monitor` and `adapt`, repeat the command that trained it "
+    "with eval.unknown_share=0.05, which trains nothing again."
+)
 _TRAIN_AGAIN = "Repeat the command that trained it, which makes what is missing."
 
 
+def model_folder(root: Folder) -> Folder:
+    return root / "model" if root.has(f"model/{CARD}") else root
+
+
+def load_reference(root: Folder) -> Reference:
+    folder = model_folder(root)
+    if not (name := read_card(folder).reference):
+        raise InputError(f"{root} has no summary of its held-out data. {HOW_TO_GET_NOVELTY}")
+    try:
+        return Reference(decode_tensors(read_named(folder, name), str(folder / name))[0])
+    except FileNotFoundError:
+        raise InputError(f"{folder / name} is missing. {_TRAIN_AGAIN}") from None
+
+
 def load_model(root: Folder, method: str | None = None) -> Loaded:
-    folder = root / "model" if root.has(f"model/{CARD}") else root
+    folder = model_folder(root)
     if not folder.has(CARD):
         raise InputError(f"{root} is neither a finished run nor its model/ folder: it has no {CARD}. {_TRAIN_AGAIN}")
     while True:
@@ -40,7 +59,7 @@ def check_network(run: RunFolder) -> None:
     """Refuse a run whose network has changed in a way that no hash of code shows, as by a file that it reads."""
     with suppress(FileNotFoundError, DamagedFileError):
         if (card := read_card(run.model)).witness:
-            _shipped(run.model, card.but(members=card.members[:1], calibrator=None, scorers={}))
+            _shipped(run.model, card.but(members=card.members[:1], calibrator=None, scorers={}, novelty=None))
 
 
 def _shipped(folder: Folder, card: Card) -> Loaded:
@@ -53,7 +72,7 @@ def _shipped(folder: Folder, card: Card) -> Loaded:
 
 
 def _other(root: Folder, folder: Folder, card: Card, method: str) -> Loaded:
-    """Without decisions: those were certified for the selected method alone."""
+    """Without decisions or novelty: those were fitted for the selected method alone."""
     if not root.has(REPORT):
         raise InputError(f"{root} has no method {method}, as it has no {REPORT}. Its model is {card.method}.")
     report = RunFolder(root).report()
@@ -61,7 +80,7 @@ def _other(root: Folder, folder: Folder, card: Card, method: str) -> Loaded:
         raise InputError(f"{root} has no method {method}. It has {', '.join(report['methods'])}.")
     if card.witness:
         _shipped(folder, card)
-    shared = card.model_dump(include=SHARED - {"decisions"}) | {"method": method}
+    shared = card.model_dump(include=SHARED - {"decisions", "novelty", "unknown"}) | {"method": method}
     spec = ModelSpec(**upgrade.spec(shared | report["methods"][method]["blueprint"]))
     val, calib = (_evidence(root, report, f"predictions/{method}.{split}.parquet") for split in ("val", "calib"))
     return build_model(spec, partial(read_tensors, root)), val, calib

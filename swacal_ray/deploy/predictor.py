@@ -1,7 +1,7 @@
 """A stored model, ready to predict."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,21 +10,25 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from swacal_ray.calibration.base import Outputs
 from swacal_ray.calibration.decisions import Rules, certify, decide, with_counts
+from swacal_ray.calibration.fitted import Evaluated
 from swacal_ray.calibration.guarantees import Evidence, seem_to_differ
 from swacal_ray.config import build
 from swacal_ray.data.codec import Codec, read_example, suffix
 from swacal_ray.data.images import SUFFIXES, UnreadableError, reason
 from swacal_ray.deploy.loading import load_model
 from swacal_ray.errors import InputError, StorageError, SwacalError
+from swacal_ray.methods.card import Card
 from swacal_ray.methods.model import Model
-from swacal_ray.metrics import SOFTMAX, Floats
+from swacal_ray.metrics import SOFTMAX, Floats, Predictions
 from swacal_ray.store import Folder, Json
 from swacal_ray.swa.batchnorm import evaluating
 
 Source = str | Path | bytes
 """A file or a folder of frames, on a disk or in S3; or a file's content."""
 
+NOVELTY = "novelty"
 NOT_FINITE = "the model's outputs for it are not finite"
 
 _BATCH_BYTES = 2**23
@@ -58,6 +62,15 @@ class Predictor:
         spec = self.module.spec
         return Codec(spec.architecture.size, spec.architecture.frames, spec.framing)
 
+    @property
+    def lacks_novelty(self) -> bool:
+        """Whether it is a shipped model of format 1."""
+        return isinstance(self.module.spec, Card) and not self.module.novelty
+
+    def on_best_device(self) -> "Predictor":
+        self.module.to("cuda" if torch.cuda.is_available() else "cpu")  # a task sees only a GPU that it was given
+        return self
+
     def deciding(
         self,
         max_error: float | None = None,
@@ -90,7 +103,7 @@ class Predictor:
                 f"This model takes uint8 pixels of shape (n, {shape}), as `preprocess` gives them, and not "
                 f"{pixels.dtype} of shape {pixels.shape}."
             )
-        if not np.isfinite(probs := self._judged(np.ascontiguousarray(pixels))[0]).all():
+        if not np.isfinite(probs := self.judged(self.outputs(np.ascontiguousarray(pixels)))[0]).all():
             raise SwacalError(f"Example {np.isfinite(probs).all(axis=1).argmin()} has no answer: {NOT_FINITE}.")
         return probs
 
@@ -108,31 +121,59 @@ class Predictor:
         sources = _listed(sources)
         if ids is not None and len(ids) != len(sources):
             raise InputError(f"There are {len(ids):,} ids for {len(sources):,} inputs.")
-        size = min(max(_BATCH_BYTES // math.prod(self.codec.shape), 1), 256)
         probs = np.full((len(sources), len(self.classes)), np.nan)
-        learned = {column: np.full(len(sources), np.nan) for column in self.module.scorers}
-        errors: list[str | None] = [None] * len(sources)
-        for start in range(0, len(sources), size):
+        columns = [*self.module.scorers, *[NOVELTY] * bool(self.module.novelty)]
+        scores, errors = {column: np.full(len(sources), np.nan) for column in columns}, dict[int, str]()
+        for rows, outputs in self.outputs_of(sources, errors.__setitem__, on_batch):
+            probs[rows], judged = self.judged(outputs)
+            for column, values in judged.items():
+                scores[column][rows] = values
+        for broken in np.flatnonzero(~np.isfinite(np.column_stack([probs, *scores.values()])).all(axis=1)):
+            errors.setdefault(int(broken), NOT_FINITE)
+        ids = ids or [str(row if isinstance(source, bytes) else source) for row, source in enumerate(sources)]
+        return self._table(ids, probs, scores, [errors.get(row) for row in range(len(sources))])
+
+    @property
+    def batch_size(self) -> int:
+        return min(max(_BATCH_BYTES // math.prod(self.codec.shape), 1), 256)
+
+    def outputs_of(
+        self, sources: Sequence[Source], on_error: Callable[[int, str], None], on_batch: Callable[[int], None]
+    ) -> Iterator[tuple[list[int], Outputs]]:
+        """Batch by batch, the rows that can be read and what the networks make of them."""
+        for start in range(0, len(sources), self.batch_size):
             records = {}
-            for row in range(start, min(start + size, len(sources))):
+            for row in range(start, min(start + self.batch_size, len(sources))):
                 try:
                     records[row] = self._record(sources[row])
                 except (UnreadableError, OSError, StorageError, InputError) as error:
-                    errors[row] = reason(error)
+                    on_error(row, reason(error))
             if records:
-                probs[list(records)], confidences = self._judged(self.codec.decode(list(records.values())))
-                for column, values in confidences.items():
-                    learned[column][list(records)] = values
+                yield list(records), self.outputs(self.codec.decode(list(records.values())))
             on_batch(row + 1)
-        for broken in np.flatnonzero(~np.isfinite(np.column_stack([probs, *learned.values()])).all(axis=1)):
-            errors[broken] = errors[broken] or NOT_FINITE
-        ids = ids or [str(row if isinstance(source, bytes) else source) for row, source in enumerate(sources)]
-        return self._table(ids, probs, learned, errors)
 
-    def _judged(self, pixels: NDArray[np.uint8]) -> tuple[Floats, dict[str, Floats]]:
+    def outputs(self, pixels: NDArray[np.uint8]) -> Outputs:
+        """Before any calibration, and on the CPU."""
         with evaluating(self.module):
-            probs, learned = self.module.judge(torch.from_numpy(pixels).to(next(self.module.parameters()).device))
-        return probs.cpu().numpy(), {column: values.cpu().numpy() for column, values in learned.items()}
+            outputs = self.module.outputs(torch.from_numpy(pixels).to(next(self.module.parameters()).device))
+        return outputs.map(torch.Tensor.cpu)
+
+    def judged(self, outputs: Outputs) -> tuple[Floats, dict[str, Floats]]:
+        """The probabilities, and by their columns each scorer's confidence and the novelty."""
+        with torch.no_grad():
+            logits, confidences, novelty = self.module.judge(outputs)
+        scores = confidences | ({} if novelty is None else {NOVELTY: novelty})
+        return logits.softmax(-1).numpy(), {column: values.numpy() for column, values in scores.items()}
+
+    def predictions(self, evaluated: Evaluated) -> Predictions:
+        with torch.no_grad():
+            logits, confidences, novelty = self.module.judge(evaluated.outputs)
+        spec, result = self.module.spec, replace(evaluated.plain, log_probs=logits.log_softmax(-1).numpy())
+        if spec.confidence:
+            result = replace(result, learned=confidences[spec.confidence].numpy())
+        if novelty is not None:
+            result = replace(result, novelty=novelty.numpy(), unknown=novelty.numpy() > spec.unknown["threshold"])
+        return result
 
     def _record(self, source: Source) -> bytes:
         if isinstance(source, bytes):
@@ -146,6 +187,7 @@ class Predictor:
         self, ids: Sequence[str], probs: Floats, learned: dict[str, Floats], errors: list[str | None]
     ) -> pa.Table:
         unread, names = np.array([error is not None for error in errors], bool), np.array(self.classes, object)
+        novelty, unknown = learned.pop(NOVELTY, None), None
         confidence = learned.get(self.module.spec.confidence or "", probs.max(axis=1))
         columns = {
             "id": pa.array(ids, pa.string()),
@@ -154,7 +196,10 @@ class Predictor:
         }
         for column, values in ({SOFTMAX: probs.max(axis=1)} | learned).items() if learned else ():
             columns[column] = pa.array(values, mask=unread)
-        outcomes = decide(self.decisions, probs, confidence, self.classes)
+        if novelty is not None:
+            unknown = novelty > self.module.spec.unknown["threshold"]
+            columns |= {NOVELTY: pa.array(novelty, mask=unread), "unknown": pa.array(unknown, mask=unread)}
+        outcomes = decide(self.decisions, probs, confidence, unknown, self.classes)
         if "answer" in outcomes:
             columns["answered"] = pa.array(outcomes["answer"] & ~unread)
         if "set" in outcomes:

@@ -18,11 +18,14 @@ CARD = "model.json"
 class Card(ModelSpec):
     evidence: dict[str, str]
     """The files of its confidences on `val` and `calib`, from which any decision can be certified later."""
+    reference: str | None = None
+    """The file of what it made of held-out examples."""
     witness: list[float] | None = None
     """What the first member gives for fixed inputs, if the network is a user's."""
 
     @property
     def files(self) -> list[str]:
+        """All that predicting needs."""
         return [*self.members, *(stored.file for stored in self.fitted if stored.file), *self.evidence.values()]
 
 
@@ -32,12 +35,16 @@ def read_card(folder: Folder) -> Card:
 
 def name_for(data: bytes, name: str) -> str:
     stem, _, suffix = name.rpartition(".")
-    return f"{stem}-{seal_of(data) or checksum(data)}.{suffix}"
+    return f"{stem}-{_checksum(data)}.{suffix}"
 
 
 def read_named(folder: Folder, name: str) -> bytes:
     """One of a card's files. Decoding it then checks it against its seal."""
     data, named = folder.read(name), re.search(r"-([0-9a-f]{8})\.\w+$", name)  # format 1 had plain names
-    if named and named[1] != (seal_of(data) or checksum(data)):
+    if named and named[1] != _checksum(data):
         raise DamagedFileError(str(folder / name))
     return data
+
+
+def _checksum(data: bytes) -> str:
+    return seal_of(data) or checksum(data)

@@ -9,7 +9,7 @@ from swacal_ray.networks.architecture import Architecture
 from swacal_ray.stages.stage import Stage
 from swacal_ray.store import Json
 
-SHARED = {"architecture", "framing", "classes", "decisions"}
+SHARED = {"architecture", "framing", "classes", "decisions", "novelty", "unknown"}
 """The fields that a run's report does not repeat for each method."""
 
 
@@ -43,6 +43,11 @@ class ModelSpec(BaseModel):
     """By their columns in `predict`'s table."""
     confidence: str | None = None
     """The scorer that gives the confidence, if the softmax does not."""
+    adaptations: list[Stored] = []
+    """Corrections for other places, which follow the calibrator in this order."""
+    novelty: Stored | None = None
+    unknown: Json = {}
+    """The `threshold` on the novelty, and the `share` of ordinary inputs that at most lie above it."""
     decisions: dict[str, Json] = {}
 
     def but(self, **changes: Any) -> Self:
@@ -54,7 +59,9 @@ class ModelSpec(BaseModel):
 
     @property
     def fitted(self) -> list[Stored]:
-        return [stored for stored in (self.calibrator, *self.scorers.values()) if stored]
+        return [
+            stored for stored in (self.calibrator, *self.scorers.values(), *self.adaptations, self.novelty) if stored
+        ]
 
 
 class Candidate(BaseModel):

@@ -56,6 +56,12 @@ def by_class(predictions: Predictions, classes: list[str], bins: int) -> list[Sc
     return rows
 
 
+def confusion(predictions: Predictions) -> list[list[int]]:
+    """The label, the answer and the count of each pair that occurs."""
+    pairs = np.column_stack([predictions.labels, predictions.log_probs.argmax(axis=1)])
+    return np.column_stack(np.unique(pairs, axis=0, return_counts=True)).tolist()
+
+
 def prevalence_only(test: Predictions, val_labels: Ints, bins: int) -> Scores:
     """The scores of a model that looks at nothing, and always gives each class's share of the validation split."""
     counts = np.bincount(val_labels, minlength=test.log_probs.shape[1]) + 0.5  # so that no class is impossible

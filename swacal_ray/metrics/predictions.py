@@ -1,6 +1,6 @@
 """A table of predictions, in memory and as it is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,9 @@ class Predictions:
     """Where a file gave probabilities. By way of its logarithm, a 0.8 could slip over the edge of its bin."""
     learned: Floats | None = None
     """A network's own estimate that each answer is right."""
+    novelty: Floats | None = None
+    unknown: NDArray[np.bool_] | None = None
+    """Whether the novelty is over the model's threshold."""
 
     @cached_property
     def probs(self) -> Floats:
@@ -54,15 +57,15 @@ class Predictions:
         return -np.log(np.where(self.correct, self.confidence, 1 - self.confidence).clip(min=1e-15))
 
     def take(self, rows: Ints) -> "Predictions":
-        probs, learned = (None if values is None else values[rows] for values in (self.given_probs, self.learned))
-        ids = [self.ids[row] for row in rows] if self.ids else []
-        return Predictions(ids, self.labels[rows], self.log_probs[rows], self.units[rows], probs, learned)
+        arrays = {f.name: v[rows] for f in fields(self) if isinstance(v := getattr(self, f.name), np.ndarray)}
+        return Predictions([self.ids[row] for row in rows] if self.ids else [], **arrays)
 
     def to_table(self) -> pa.Table:
         columns = {"id": self.ids, "label": self.labels, "log_probs": list_column(self.log_probs)}
         columns["confidence"] = self.confidence
         beside = {} if self.learned is None else {SOFTMAX: self.probs.max(axis=1)}
-        return pa.table(columns | beside | {"unit": self.units})
+        strange = {} if self.novelty is None else {"novelty": self.novelty, "unknown": self.unknown}
+        return pa.table(columns | beside | strange | {"unit": self.units})
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Predictions":

@@ -4,21 +4,21 @@ import numpy as np
 import pyarrow as pa
 
 from swacal_ray.metrics.calibration import equal_width
-from swacal_ray.metrics.predictions import Predictions
+from swacal_ray.metrics.predictions import Floats, Predictions
 from swacal_ray.metrics.ranking import Ranking
 from swacal_ray.metrics.scores import Scores
 
 
 def open_set(known: Predictions, unknown: Predictions) -> Scores:
-    """How well confidence tells them apart. `fpr_at_95` is the share of unknown ones that pass when 95% of known do."""
-    confidence = np.r_[known.confidence, unknown.confidence]
-    ranking = Ranking.of(confidence, np.arange(len(confidence)) < len(known.labels))
-    return {
-        "n": len(unknown.labels),
-        "confidence": float(unknown.confidence.mean()),
-        "auroc": ranking.auroc,
-        "fpr_at_95": ranking.false_positive_rate(recall=0.95),
-    }
+    """How well confidence tells them apart."""
+    figures = {"n": len(unknown.labels), "confidence": float(unknown.confidence.mean())}
+    return figures | separation(known.confidence, unknown.confidence)
+
+
+def separation(known: Floats, unknown: Floats) -> Scores:
+    """Of a score that is higher for the known. `fpr_at_95` is the share of others that pass if 95% of those do."""
+    ranking = Ranking.of(np.r_[known, unknown], np.arange(len(known) + len(unknown)) < len(known))
+    return {"auroc": ranking.auroc, "fpr_at_95": ranking.false_positive_rate(recall=0.95)}
 
 
 def corruption_table(predictions: Predictions, variants: list[tuple[str, int]]) -> pa.Table:

@@ -85,7 +85,7 @@ def check_output(classifier: Classifier, architecture: Architecture, features: b
         with torch.no_grad():
             output = classifier.eval()(blank(architecture, 2))
             if (features or classifier.confidence) and isinstance(output, torch.Tensor) and output.shape == expected:
-                classifier.outputs(blank(architecture, 2), features)
+                classifier.last_layer()(classifier.outputs(blank(architecture, 2), True)["features"])
     except (RuntimeError, AssertionError, ValueError, IndexError) as error:
         inputs = f"clips of data.frames={architecture.frames} and" if architecture.frames else "images of"
         raise InputError(f"model.name={architecture.name} fails on {inputs} data.size={size}: {error}") from None

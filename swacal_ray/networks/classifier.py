@@ -1,7 +1,7 @@
 """A network together with its normalisation: from pixels to logits."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 import torch
 from torch import Tensor, nn
@@ -36,7 +36,7 @@ class Classifier(nn.Module):
             speed_up(transformer)
         self.confidence: ConfidenceNetwork | None = None
         if architecture.confidence:
-            self.confidence = ConfidenceNetwork(architecture.confidence, self._last_layer().in_features, self._classes)
+            self.confidence = ConfidenceNetwork(architecture.confidence, self.last_layer().in_features, self._classes)
         self.register_buffer("mean", 255 * torch.tensor(architecture.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(architecture.std), persistent=False)
         for module in network.modules():
@@ -72,17 +72,21 @@ class Classifier(nn.Module):
 
     def outputs(self, pixels: Tensor, features: bool = False) -> dict[str, Tensor]:
         """Float32 `logits`, with a confidence network its `log_odds` that their answer is right, and if asked the
-        `features`: what goes into the last layer."""
+        `features`: what goes into the last layer, or the logits if no linear layer takes one row for each example."""
         if not (features or self.confidence):
             return {"logits": self(pixels).float()}
         tapped: list[Tensor] = []
-        with self._last_layer().register_forward_pre_hook(lambda _, inputs: tapped.append(inputs[0].flatten(1))):
-            result = {"logits": self(pixels).float()}
+        with ExitStack() as hooks:
+            for layer in self._linear_layers()[-1:]:
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: tapped.append(inputs[0])))
+            logits = self(pixels).float()
+        is_tapped = bool(tapped) and tapped[0].ndim > 1 and tapped[0].shape[0] == logits.shape[0]
+        result, seen = {"logits": logits}, tapped[0].flatten(1).float() if is_tapped else logits
         if self.confidence:
             device = pixels.device.type
             with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
-                result["log_odds"] = self.confidence(tapped[0].float(), result["logits"])
-        return result | ({"features": tapped[0].float()} if features else {})
+                result["log_odds"] = self.confidence(seen, logits)
+        return result | ({"features": seen} if features else {})
 
     def tensors(self) -> dict[str, Tensor]:
         """The parameters and buffers themselves, under the plain network's own keys, but for the frozen ones."""
@@ -106,8 +110,8 @@ class Classifier(nn.Module):
 
     def linear_head(self) -> nn.Linear | None:
         """The last layer, if the logits are just its output."""
-        with suppress(InputError), evaluating(self):
-            head, outputs = self._last_layer(), self.outputs(blank(self.architecture, 1).to(self.mean.device), True)
+        with suppress(InputError, RuntimeError), evaluating(self):
+            head, outputs = self.last_layer(), self.outputs(blank(self.architecture, 1).to(self.mean.device), True)
             return head if head.bias is not None and head(outputs["features"]).equal(outputs["logits"]) else None
         return None
 
@@ -127,11 +131,13 @@ class Classifier(nn.Module):
             parameters[name].requires_grad = False
         return count, frozen
 
-    def _last_layer(self) -> nn.Linear:
-        layers = [m for m in self.network.modules() if isinstance(m, nn.Linear) and m.out_features == self._classes]
-        if not layers:
+    def last_layer(self) -> nn.Linear:
+        if not (layers := self._linear_layers()):
             raise InputError("The classifier's features are needed, so its last layer must be a Linear.")
         return layers[-1]
+
+    def _linear_layers(self) -> list[nn.Linear]:
+        return [m for m in self.network.modules() if isinstance(m, nn.Linear) and m.out_features == self._classes]
 
 
 def blank(architecture: Architecture, count: int) -> Tensor:

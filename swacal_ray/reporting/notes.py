@@ -20,6 +20,24 @@ def describe_speed(speed: Json | None) -> list[str]:
     return [line]
 
 
+def describe_unknown(rule: Json | None) -> list[str]:
+    if not rule:
+        return []
+    line = (
+        f"An input with a novelty over {rule['threshold']:.3g} is called unknown: by {rule['examples']:,} examples of "
+        f"val, at most {100 * rule['share']:.2g}% of ordinary ones are"
+    )
+    seen = [f"{rule['flagged'][name]:.1%} of {name}" for name in ("test", "shift", "open") if name in rule["flagged"]]
+    return [f"{line}. That is {', '.join(seen)}." if seen else f"{line}."]
+
+
+def describe_suspects(issues: Json | None) -> list[str]:
+    count = issues["count"] if issues else 0
+    return [f"label_issues.csv lists {count:,} example(s) whose label is disputed, the most suspect first."] * bool(
+        count
+    )
+
+
 def describe_decisions(decisions: Json) -> list[str]:
     lines = []
     if rule := decisions.get("answer"):

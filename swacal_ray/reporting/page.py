@@ -5,7 +5,7 @@ from base64 import b64encode
 import jinja2
 from matplotlib.figure import Figure
 
-from swacal_ray.reporting.notes import describe_decisions, describe_speed
+from swacal_ray.reporting.notes import describe_decisions, describe_speed, describe_unknown
 from swacal_ray.reporting.plots import comparison, training
 from swacal_ray.reporting.plots.reliability import by_class, reliability
 from swacal_ray.reporting.plots.style import encode
@@ -22,6 +22,7 @@ def render_page(report: Json) -> str:
         "reference": report["reference"],
         "leaders": leaders(report) if "sweep" in report else [],
         "decisions": describe_decisions(report["decisions"]),
+        "unknown": describe_unknown(report["unknown"]),
         "speed": describe_speed(report["speed"]),
         "inputs": INPUTS if INPUTS in report["files"] else None,
     }

@@ -9,7 +9,7 @@ from swacal_ray.reporting.conclusion import Report
 from swacal_ray.reporting.tracking import Point, Record
 from swacal_ray.stages import format1
 from swacal_ray.stages.plan import Plan
-from swacal_ray.stages.run_folder import CONFIG, PAGE, REPORT
+from swacal_ray.stages.run_folder import CONFIG, PAGE, REPORT, RunFolder
 from swacal_ray.store import Json
 from swacal_ray.sweeps.search import AXES, label, space
 
@@ -29,6 +29,15 @@ def run_records(last: Report, report: Json) -> tuple[Record, list[Record]]:
     ]
     curves = [point for kind, stage in report["stages"].items() for point in _stage_points(kind, stage)]
     return _finished(parent, plan, report, curves), children
+
+
+def adapted_record(run: RunFolder, report: Json) -> Record:
+    """One run, with the figures of the correction that was selected."""
+    params = report["settings"] | {"adapted_from": report["adapted_from"], "method": report["selected"]}
+    tags = {"swacal.run": run.root, "swacal.selected": report["selected"], "mlflow.note.content": report["verdict"]}
+    points = [Point(name, 0, value) for name, value in _metrics(report["methods"][report["selected"]]).items()]
+    key = f"{run.config()['run']['id']}-{fingerprint(params)}"
+    return Record(key, run.name, params, tags, points, lambda: {n: run.root.read(n) for n in (REPORT, PAGE)}, run.model)
 
 
 def epoch_points(kind: str, epoch: Mapping[str, float]) -> list[Point]:

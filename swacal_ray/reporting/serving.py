@@ -34,6 +34,7 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
     code = [source_file(module) for module in {"swacal_ray", *own}]
     outputs = [ColSpec("string", "prediction"), ColSpec("double", "confidence")]
     outputs += [ColSpec("double", column) for column in (SOFTMAX, *spec.scorers) if spec.scorers]
+    outputs += [ColSpec("double", "novelty"), ColSpec("boolean", "unknown")] * bool(spec.novelty)
     outputs += [ColSpec("boolean", "answered")] * ("answer" in spec.decisions)
     outputs += [ColSpec(Array(DataType.string), "set")] * ("set" in spec.decisions)
     outputs += [ColSpec("boolean", "flagged")] * ("flag" in spec.decisions)

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from swacal_ray.redact import redact
-from swacal_ray.reporting.notes import describe_decisions, describe_speed
+from swacal_ray.reporting.notes import describe_decisions, describe_speed, describe_suspects, describe_unknown
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import signed, standing
 from swacal_ray.reporting.views import best_of_each, has_rare_classes, rarest
@@ -46,7 +46,9 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
         output.print("", _trials(report), f"\nEvery method at {label(report['sweep']['winner'])}:", sep="\n")
     compared, wide = bool(report["reference"]), output.width >= _ROOM_FOR_INTERVALS
     last = ["ΔNLL (95% interval)" if wide else "ΔNLL"] if compared else []
-    rows = table(f"  Test split, n = {report['splits']['test']:,}", "passes", "accuracy", "conf.", "NLL", "ECE", *last)
+    part = "Test split" if "test" in report["splits"] else "Cross-fitted"
+    count = methods[report["selected"]]["test"]["n"]
+    rows = table(f"  {part}, n = {count:,}", "passes", "accuracy", "conf.", "NLL", "ECE", *last)
     for name, method in methods.items():
         test, selected = method["test"], name == report["selected"]
         cells = [f"{test['accuracy']:.1%}", f"{test['confidence']:.1%}", f"{test['nll']:.3f}", f"{test['ece']:.1%}"]
@@ -64,10 +66,18 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
     output.print("", rows, legend + " * Beyond noise." * (compared and not wide), "", sep="\n")
     for further in _further_tables(report):
         output.print(further, "", sep="\n")
-    output.print(report["verdict"], style="bold", soft_wrap=not output.is_terminal)
-    for line in [*describe_decisions(report["decisions"]), *report["notes"], *describe_speed(report["speed"])]:
-        output.print(line, soft_wrap=not output.is_terminal)
+    lines = [*describe_decisions(report["decisions"]), *describe_unknown(report["unknown"]), *report["notes"]]
+    print_lines(
+        [report["verdict"], *lines, *describe_suspects(report["label_issues"]), *describe_speed(report["speed"])]
+    )
     print_places(places)
+
+
+def print_lines(lines: list[str]) -> None:
+    """The first is the verdict."""
+    output = console()
+    for number, line in enumerate(lines):
+        output.print(line, style=None if number else "bold", soft_wrap=not output.is_terminal)
 
 
 def print_places(places: Mapping[str, str]) -> None:
@@ -109,6 +119,11 @@ def _further_tables(report: Json) -> Iterator[Table]:
         rows = table("  Under shift", *(title for *_, title in columns))
         for name in best_of_each(report):
             rows.add_row(f"  {name}", *(f"{methods[name][part][figure]:.1%}" for part, figure, _ in columns))
+        yield rows
+    if scores := (report["unknown"] or {}).get("open"):
+        rows = table("  Telling the open set from test", "AUROC", "passed at 95%")
+        for name, figures in scores.items():
+            rows.add_row(f"  {name}", _fixed(figures["auroc"]), f"{figures['fpr_at_95']:.1%}")
         yield rows
     if seeds := {name: methods[name]["seeds"] for name in best_of_each(report) if "seeds" in methods[name]}:
         rows = table(f"  Over {next(iter(seeds.values()))['n']} seeds", "accuracy %", "NLL", "ECE %", "ΔNLL")

@@ -110,8 +110,7 @@ def _stage_cost(stage: Stage, timing: Json) -> float:
         corrupted = len(VARIANTS) * min(plan.settings.eval.corrupted_size, len(plan.dataset.splits["test"]))
         examples = sum(corrupted if name == CORRUPTED else len(plan.splits[name]) for name in stage.splits)
         scoring = _ROW_SECONDS + _LOGIT_SECONDS * examples * len(plan.dataset.classes)
-        return (
-            len(stage.networks) * (examples * timing["example"] + timing["network"]) + 2 * len(stage.methods) * scoring
-        )
+        others = stage.seen * timing["example"] + 2 * len(stage.methods) * scoring * (plan.fold is None)
+        return len(stage.networks) * (examples * timing["example"] + timing["network"]) + others
     is_left = isinstance(stage, FitProbe) and plan.fold is not None  # the run's own came before the timing
     return is_left * (len(plan.train_rows) * timing["example"] + timing["network"])

@@ -13,7 +13,8 @@ from swacal_ray.calibration import Calibrator, Scorer
 from swacal_ray.methods import Method
 from swacal_ray.methods.spec import Candidate, Stored
 from swacal_ray.metrics.classes import given_up, too_rare
-from swacal_ray.run.evaluation import Evaluate, outputs_file
+from swacal_ray.run.evaluation import Evaluate
+from swacal_ray.run.outputs import read_outputs
 from swacal_ray.stages.plan import FOLD
 from swacal_ray.stages.stage import Stage, steps_of
 from swacal_ray.stages.train import Train
@@ -108,12 +109,9 @@ class Calibrate(Stage):
         at_risk[given_up(val.plain, val.predictions(fitted))] = True
         return list(compress(classes, at_risk))
 
-    def _read(self, method: Method, split: str, of: Stage | None = None) -> Evaluated:
-        from swacal_ray.calibration.fitted import Evaluated
-
-        return Evaluated.from_table(
-            self.plan.run.root.read_table(outputs_file((of or self).branch, method.name, split))
-        )
+    def _read(self, method: Method, split: str, of: Evaluate | None = None) -> Evaluated:
+        of = of or self.evaluation
+        return read_outputs(self.plan.run.root, of.branch, of.spec(method), split, of.needs_features)
 
     def _store(self, method: Method, fitted: Fitted, val: Evaluated) -> Stored:
         """Single numbers stand in the spec, where they can be read."""

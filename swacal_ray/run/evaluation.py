@@ -13,21 +13,24 @@ from swacal_ray.events import Status
 from swacal_ray.methods import Method
 from swacal_ray.methods.spec import ModelSpec
 from swacal_ray.metrics import Predictions
+from swacal_ray.run.outputs import SEEN, features_file, outputs_file
 from swacal_ray.stages import format1
-from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.plan import FOLD, Plan
 from swacal_ray.stages.stage import Stage
 from swacal_ray.stages.train import Trunk
 from swacal_ray.store import Json
 from swacal_ray.user_code import code_digests
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from swacal_ray.calibration.base import Outputs
-    from swacal_ray.networks.passes import Ensemble
+    from swacal_ray.networks.passes import Ensemble, Pass
     from swacal_ray.stages.worker import Worker
+    from swacal_ray.training.examples import Examples
 
 
-def outputs_file(branch: str, method: str, split: str) -> str:
-    return f"branches/{branch}/predictions/{method}.{split}.parquet"
+_SEEN, _SEEN_OF_CLASS, _MOST_SEEN = 5000, 20, 100_000
 
 
 class Evaluate(Stage):
@@ -44,6 +47,8 @@ class Evaluate(Stage):
         learned_from = [part.learns_from for part in fitted if isinstance(part, Scorer)]
         self.splits = [*dict.fromkeys([*plan.held_out, *learned_from]), *[CORRUPTED] * plan.settings.eval.corruptions]
         self.splits = self.splits if plan.fold is None else list(plan.held_out)
+        self.checks_labels = False
+        """Whether it keeps the features of the whole training split, and not just of a sample."""
 
     def values(self) -> Json:
         values = {"methods": [(method.name, method.combine, method.samples_dropout) for method in self.methods]}
@@ -64,11 +69,25 @@ class Evaluate(Stage):
         return [file for parent in self.parents for file in parent.networks]
 
     def outputs(self, record: Json) -> list[str]:
-        return [outputs_file(self.branch, method, split) for method in record["methods"] for split in self.splits]
+        files = [outputs_file(self.branch, method, split) for method in record["methods"] for split in self.splits]
+        featured = self._featured if record.get("format") != 1 else []
+        return files + [features_file(self.branch, self.networks, split) for split in featured]
+
+    @property
+    def seen(self) -> int:
+        """How many training examples it keeps the features of."""
+        enough = _MOST_SEEN if self.checks_labels else max(_SEEN, _SEEN_OF_CLASS * len(self.plan.dataset.classes))
+        return min(enough, len(self.plan.train_rows)) if self.plan.fold is None else 0
+
+    @property
+    def _featured(self) -> list[str]:
+        splits = [split for split in self.splits if split not in (CORRUPTED, FOLD) or self.needs_features]
+        return splits + [SEEN] * bool(self.seen)
 
     def format_1_record(self) -> Json | None:
         stored = format1.evaluation(self.plan, self.home)
-        if not stored or not stored["is_current"] or self.needs_features or CORRUPTED in self.splits:
+        needs_more = self.needs_features or self.plan.settings.eval.unknown_share or CORRUPTED in self.splits
+        if not stored or not stored["is_current"] or needs_more:
             return None  # it kept neither features nor whole outputs for corrupted examples
         return stored | {"methods": [method.name for method in self.methods if method.name in stored["methods"]]}
 
@@ -104,18 +123,32 @@ class Evaluate(Stage):
         return {"methods": [spec.method for spec in made]}
 
     def _add_passes(self, spec: ModelSpec, ensembles: dict[str, Ensemble], worker: Worker) -> None:
+        import torch
+
         from swacal_ray.methods.model import build_model
         from swacal_ray.swa.batchnorm import evaluating
+        from swacal_ray.swa.weights import cpu_copy
+        from swacal_ray.training.examples import thinned
         from swacal_ray.training.inference import outputs
 
         model = build_model(spec, worker.read).to(worker.world.device)
-        model.needs_features = self.needs_features
+        featured = self._featured if spec.members == self.networks[-1:] else []
+
+        def passes(split: str, examples: Examples) -> Pass:
+            model.needs_features = split in featured
+            return outputs(lambda pixels: model.passes(pixels)[0], examples, self.plan.batch_size, worker.world)
+
+        def keep(split: str, **tensors: Tensor) -> None:
+            worker.write(features_file(self.branch, self.networks, split), lambda: (cpu_copy(tensors), {}))
+
         with evaluating(model):
             for split, ensemble in ensembles.items():
-                examples = worker.examples(self.plan, split)
-                ensemble.add(
-                    outputs(lambda pixels: model.passes(pixels)[0], examples, self.plan.batch_size, worker.world)
-                )
+                ensemble.add(made := passes(split, worker.examples(self.plan, split)))
+                if split in featured:
+                    keep(split, features=made.pop("features"))
+            if SEEN in featured:
+                model.spec, sample = spec.but(dropout_samples=0), thinned(worker.splits["train"], self.seen)
+                keep(SEEN, features=passes(SEEN, sample)["features"], rows=torch.from_numpy(sample.rows))
 
     def _store(self, method: str, name: str, outputs: Outputs, worker: Worker) -> None:
         from swacal_ray.calibration.fitted import Evaluated

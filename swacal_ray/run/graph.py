@@ -13,6 +13,7 @@ from swacal_ray.run.calibration import Calibrate
 from swacal_ray.run.evaluation import Evaluate
 from swacal_ray.run.own_model import CheckOwnModel
 from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.probe import FitProbe
 from swacal_ray.stages.stage import Stage, distinct
 from swacal_ray.stages.train import Train, Trunk
 
@@ -42,6 +43,10 @@ class Graph:
             folds = [Evaluate(fold, together, method.stages(fold, []), []) for fold in self.folds]
             sharing[networks] = Calibrate(evaluation, self.calibrators, self.scorers, folds)
         self.calibrations = list(sharing.values())
+        evaluations = [stage.evaluation for stage in self.calibrations]
+        self.label_checker = min(evaluations, key=lambda stage: not isinstance(stage.parents[0], FitProbe))
+        """The one whose features were not fitted to the labels, or else the first."""
+        self.label_checker.checks_labels = True
         self.averaging = [stage for stage in self.calibrations if stage.averages]
         self.rivals = [stage for stage in self.calibrations if not stage.averages]
         self.needs_features = any(stage.evaluation.needs_features for stage in self.calibrations)

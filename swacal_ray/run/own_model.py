@@ -11,7 +11,8 @@ from swacal_ray.events import Emit, Notice
 from swacal_ray.metrics import Predictions
 from swacal_ray.metrics.intervals import accuracy_interval
 from swacal_ray.metrics.scores import shared
-from swacal_ray.run.evaluation import Evaluate, outputs_file
+from swacal_ray.run.evaluation import Evaluate
+from swacal_ray.run.outputs import outputs_file
 from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.stage import Stage
 from swacal_ray.store import Json

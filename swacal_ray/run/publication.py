@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from swacal_ray.errors import DamagedFileError
-from swacal_ray.methods.card import CARD, read_card
+from swacal_ray.methods.card import CARD, name_for, read_card
 from swacal_ray.stages.run_folder import RunFolder
 from swacal_ray.store import Json
 from swacal_ray.store.seal import checksum
@@ -13,15 +13,21 @@ from swacal_ray.store.seal import checksum
 class Publication:
     def __init__(self, run: RunFolder) -> None:
         self.run = run
-        self.files: dict[str, str] = {}
-        """The checksum of each that has been written, by its path below the run folder."""
+        self.files: dict[str, str | None] = {}
+        """The checksum of each that has been written, by its path below the run folder. None if users may edit it."""
         self._former = set(run.last_report().get("files", ()))
         with suppress(FileNotFoundError, DamagedFileError):
-            self._former |= {f"model/{name}" for name in read_card(run.model).files}
+            card = read_card(run.model)
+            self._former |= {f"model/{name}" for name in (*card.files, card.reference) if name}
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes, is_checked: bool = True) -> None:
         self.run.root.write(path, data)
-        self.files[path] = checksum(data)
+        self.files[path] = checksum(data) if is_checked else None
+
+    def write_named(self, name: str, data: bytes) -> str:
+        """A file of the model. Returns its name, which has the checksum in it."""
+        self.write(f"model/{(name := name_for(data, name))}", data)
+        return name
 
     def remove_former(self) -> None:
         for path in sorted(self._former - self.files.keys() - {f"model/{CARD}"}):

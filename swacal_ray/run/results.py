@@ -11,19 +11,24 @@ from swacal_ray.data.slices import slices
 from swacal_ray.data.tables import column_name
 from swacal_ray.methods.spec import SHARED, Candidate, candidates_of
 from swacal_ray.metrics import SOFTMAX, score
-from swacal_ray.metrics.classes import by_class, prevalence_only
+from swacal_ray.metrics.classes import by_class, confusion, prevalence_only
 from swacal_ray.metrics.shift import corruption_table
 from swacal_ray.run.graph import Graph
 from swacal_ray.run.history import history_of
+from swacal_ray.run.label_issues import label_issues
 from swacal_ray.run.publication import Publication
 from swacal_ray.run.scores import over_seeds, reference_of, row_of, with_predictions
 from swacal_ray.run.selection import select, with_best_scorer
 from swacal_ray.run.shipping import ship
+from swacal_ray.run.unknowns import fit_unknowns
 from swacal_ray.stages.plan import FOLD
+from swacal_ray.stages.run_folder import LABEL_ISSUES
 from swacal_ray.store import Json
 from swacal_ray.store.documents import encode_table
+from swacal_ray.store.spreadsheet import encode_csv
 
-_RESERVED = re.compile(rf"id|(true_)?labels?|confidence|{SOFTMAX}|unit|(log_prob|logit|prob)s?(_.+)?")
+_SHOWN_SUSPECTS = 20
+_RESERVED = re.compile(rf"id|(true_)?labels?|confidence|{SOFTMAX}|novelty|unknown|unit|(log_prob|logit|prob)s?(_.+)?")
 
 
 def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json:
@@ -31,7 +36,10 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
     plan, dataset, options = graph.plan, graph.plan.dataset, graph.plan.settings.eval
     everyone, reference, methods = candidates_of(*graph.calibrations), reference_of(graph), {}
     selected = with_best_scorer(winner or select(everyone, options.max_forward_passes), everyone)
+    unknowns = fit_unknowns(plan, selected)
     for candidate, predictions in with_predictions(plan, everyone):
+        if candidate == selected:
+            chosen = predictions = {name: unknowns.mark(name, p) if unknowns else p for name, p in predictions.items()}
         for split, values in predictions.items():
             is_whole = split != CORRUPTED
             table = (
@@ -40,12 +48,12 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
             out.write(f"predictions/{candidate.name}.{split}.parquet", encode_table(table))
         blueprint = candidate.spec.model_dump(mode="json", exclude=SHARED)
         methods[candidate.name] = row_of(plan, candidate, predictions, reference) | {"blueprint": blueprint}
-        if candidate == selected:
-            chosen = predictions
     for name, spreads in over_seeds(graph, methods).items():
         methods[name]["seeds"] = spreads
 
-    decisions, refusals = ship(plan, selected.spec, chosen, out)
+    decisions, refusals = ship(plan, selected.spec, chosen, unknowns, out)
+    suspects = label_issues(graph, chosen)
+    out.write(LABEL_ISSUES, encode_csv(suspects), is_checked=False)
     test, columns = chosen["test"], dataset.splits["test"].extra
     report = {
         "name": plan.run.name,
@@ -55,6 +63,9 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
         "methods": methods,
         "decisions": decisions,
         "by_class": by_class(test, dataset.classes, options.bins),
+        "confusion": confusion(test),
+        "unknown": unknowns and unknowns.summary(chosen),
+        "label_issues": {"count": len(suspects), "first": suspects[:_SHOWN_SUSPECTS].to_pylist()},
         "prevalence_only": prevalence_only(test, chosen["val"].labels, options.bins),
         "slices": {
             column: {value: score(test.take(rows), options.bins) for value, rows in slices(columns, column).items()}

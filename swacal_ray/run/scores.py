@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 
-from swacal_ray.calibration.fitted import Evaluated
 from swacal_ray.data.corruptions import CORRUPTED, VARIANTS
 from swacal_ray.data.manifest import OPEN
 from swacal_ray.data.shift import SHIFT
@@ -12,8 +11,8 @@ from swacal_ray.methods.model import load_fitted
 from swacal_ray.methods.spec import Candidate, candidates_of
 from swacal_ray.metrics import Predictions, nll_difference, score, spread
 from swacal_ray.metrics.shift import corruption_table, open_set, under_corruption
-from swacal_ray.run.evaluation import outputs_file
 from swacal_ray.run.graph import Graph
+from swacal_ray.run.outputs import read_outputs
 from swacal_ray.stages.plan import Plan
 from swacal_ray.store import Json
 from swacal_ray.store.tensors import read_tensors
@@ -26,10 +25,12 @@ def with_predictions(
 ) -> Iterator[tuple[Candidate, dict[str, Predictions]]]:
     """Each with its predictions for those splits, or for all. A method's files are read once for all its candidates."""
     root, splits = plan.run.root, splits or (*plan.held_out, *[CORRUPTED] * plan.settings.eval.corruptions)
-    for (branch, method), alike in groupby(candidates, lambda c: (c.branch, c.method)):
-        stored = {split: Evaluated.from_table(root.read_table(outputs_file(branch, method, split))) for split in splits}
-        for candidate in alike:
-            calibrator, scorers = load_fitted(candidate.spec, partial(read_tensors, root))
+    for (branch, _), alike in groupby(candidates, lambda c: (c.branch, c.method)):
+        fitted = [(candidate, *load_fitted(candidate.spec, partial(read_tensors, root))) for candidate in alike]
+        parts = [one.part for _, calibrator, scorers in fitted for one in (calibrator, *scorers.values()) if one]
+        features = any(part.needs_features for part in parts)
+        stored = {split: read_outputs(root, branch, fitted[0][0].spec, split, features) for split in splits}
+        for candidate, calibrator, scorers in fitted:
             scorer = scorers.get(candidate.spec.confidence or "")
             yield candidate, {split: outputs.predictions(calibrator, scorer) for split, outputs in stored.items()}
 

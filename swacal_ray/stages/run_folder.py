@@ -13,11 +13,12 @@ from swacal_ray.errors import DamagedFileError, InputError
 from swacal_ray.redact import redact_uri
 from swacal_ray.stages import upgrade
 from swacal_ray.store import FORMAT, Folder, Json
-from swacal_ray.store.documents import decode_yaml, encode_yaml
-from swacal_ray.store.seal import BLANK, is_broken, seal_of, sealed
+from swacal_ray.store.documents import decode_yaml, encode_page, encode_yaml
+from swacal_ray.store.seal import is_broken, seal_of
 from swacal_ray.version import __version__
 
 CONFIG, REPORT, PAGE, INPUTS = "config.yaml", "report.json", "report.html", "inputs.png"
+LABEL_ISSUES = "label_issues.csv"
 _LIBRARIES = ("torch", "torchvision", "timm", "ray", "mlflow", "numpy", "pillow")
 
 
@@ -64,6 +65,10 @@ class RunFolder:
         with suppress(FileNotFoundError, DamagedFileError):
             return self.report()
         return {}
+
+    @property
+    def is_adapted(self) -> bool:
+        return "adapted_from" in self.config().get("run", {})
 
     def holds_sweep(self) -> bool:
         """Whether the results are a sweep's."""
@@ -113,5 +118,4 @@ class RunFolder:
             self.root.write(name, encode_yaml(config))
 
     def write_page(self, html: str) -> None:
-        doctype, end, rest = html.partition(">")
-        self.root.write(PAGE, sealed(f"{doctype}{end}<!-- {BLANK} -->{rest}".encode()))
+        self.root.write(PAGE, encode_page(html))

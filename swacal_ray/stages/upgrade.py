@@ -40,7 +40,8 @@ def report(stored: Json) -> Json:
     files += [f"model/{name}" for name in ("model.json", *model, *_EVIDENCE.values())]
     files += ["inputs.png"] * bool(settings["eval.shown_inputs"])
     reference = "sgd+temperature" if "sgd" in stored["methods"] else None
-    return stored | {"settings": settings, "reference": reference, "files": dict.fromkeys(files), "code": {}}
+    lacking: Json = {"code": {}, "confusion": [], "unknown": None, "label_issues": None, "cross_fitted": 0}
+    return stored | {"settings": settings, "reference": reference, "files": dict.fromkeys(files)} | lacking
 
 
 def spec(stored: Json) -> Json:

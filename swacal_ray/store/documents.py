@@ -1,4 +1,4 @@
-"""Sealed JSON, YAML and Parquet files."""
+"""Sealed JSON, YAML, HTML and Parquet files."""
 
 import json
 from typing import Any
@@ -39,6 +39,11 @@ def decode_yaml(data: bytes, file: str) -> Json:
     except (yaml.YAMLError, ValueError, KeyError, TypeError):
         raise DamagedFileError(file) from None
     return document
+
+
+def encode_page(html: str) -> bytes:
+    doctype, end, rest = html.partition(">")
+    return sealed(f"{doctype}{end}<!-- {BLANK} -->{rest}".encode())
 
 
 def encode_table(table: pa.Table) -> bytes:

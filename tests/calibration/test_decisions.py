@@ -20,7 +20,14 @@ from swacal_ray.reporting.notes import describe_decisions
 
 
 def evidence(confidence, correct, true_prob):
-    return Evidence(confidence, correct, true_prob, np.zeros(len(correct), int), np.arange(len(correct)))
+    return Evidence(
+        confidence,
+        correct,
+        true_prob,
+        np.zeros(len(correct), int),
+        np.arange(len(correct)),
+        np.zeros(len(correct), bool),
+    )
 
 
 def drawn(population, count, generator):
@@ -110,7 +117,12 @@ def test_a_sensitivity_threshold_fails_at_most_one_time_in_twenty_and_is_not_nee
 
 
 def test_a_sensitivity_counts_positive_groups_and_not_images():
-    calib = Evidence(*[np.ones(500)] * 3, labels=(np.arange(500) < 140).astype(int), units=np.arange(500) // 5)
+    calib = Evidence(
+        *[np.ones(500)] * 3,
+        labels=(np.arange(500) < 140).astype(int),
+        units=np.arange(500) // 5,
+        unknown=np.zeros(500, bool),
+    )
     with pytest.raises(UnsupportedError, match="at least 29 independent examples of sick in calib, and it has 28"):
         sensitivity_threshold(calib, 0.9, ["healthy", "sick"], 1)
 
@@ -135,7 +147,12 @@ def test_sets_by_class_cover_a_rare_class_that_overall_sets_miss():
 
 
 def test_a_class_with_too_few_examples_is_in_every_set():
-    calib = Evidence(*[np.linspace(0.5, 1, 23)] * 3, labels=(np.arange(23) < 3).astype(int), units=np.arange(23))
+    calib = Evidence(
+        *[np.linspace(0.5, 1, 23)] * 3,
+        labels=(np.arange(23) < 3).astype(int),
+        units=np.arange(23),
+        unknown=np.zeros(23, bool),
+    )
     rule = class_thresholds(calib, 0.9, ["healthy", "sick"])
     assert prediction_sets(np.array([[1.0, 0.0]]), rule["threshold"]).all()
     assert "sick had too few examples" in describe_decisions({"set": rule})[0]

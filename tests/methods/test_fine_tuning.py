@@ -37,6 +37,7 @@ def words(images, tmp_path_factory):
     weights = tmp_path_factory.mktemp("pretrained") / "vit.safetensors"
     safetensors.torch.save_file(timm.create_model("test_vit", img_size=32, num_classes=3).state_dict(), weights)
     own = "model.name=test_vit", f"model.pretrained={weights}", "data.size=32", "train.precision=float32"
+    own += ("eval.choose_on=0",)
     return *own, *HERE, f"data.path={images}", "data.test_fraction=0.3", "train.epochs=4", "train.batch_size=16"
 
 
@@ -47,31 +48,6 @@ def tuning(words, storage, *more):
 @pytest.fixture(scope="module")
 def tuned(words, tmp_path_factory):
     return run_here(tuning(words, tmp_path_factory.mktemp("tuned")))
-
-
-@pytest.mark.parametrize(
-    "given",
-    [
-        "train.lr=0.01",
-        "train.momentum=0.8",
-        "swa.peak_lr=0.001",
-        "sweep.peak_lr=0.01,0.1",
-        "train.optimizer=sgd",
-        "model.checkpoint=model.pt",
-        "model.pretrained=false",
-        "model.pretrained=resnet18.pt",
-        "model.name=small_cnn",
-        "model.name=mine:net",
-    ],
-)
-def test_a_command_that_was_written_for_sgd_gets_what_it_always_got(given):
-    assert load_settings("images", [given]) == load_settings("images-resnet18", [given, "recipe=images"])
-
-
-@pytest.mark.parametrize("given", ["seed=1", "model.name=resnet50", "train.optimizer=adamw train.lr=3e-5"])
-def test_any_other_starts_from_a_probe(given):
-    train = load_settings("images", given.split()).train
-    assert (train.probe, train.optimizer, train.soup) == (True, "adamw", (0.3, 1, 3))
 
 
 def test_the_head_is_that_of_a_logistic_regression_and_noise_gets_a_strong_penalty():
@@ -131,9 +107,16 @@ class TestWholeRuns:
         assert report["methods"][report["selected"]]["cv_nll"] <= report["methods"]["probe+temperature"]["cv_nll"]
         (soup,), (probe,) = (files(plan, f"branches/*/{name}.safetensors") for name in ("soup", "probe"))
         soup, probe, *ingredients = map(safetensors.torch.load_file, (soup, probe, *files(plan, "branches/*/final*")))
-        for key, value in soup.items():
-            torch.testing.assert_close(value, sum(one[key] for one in ingredients) / 3)
-            assert value.equal(probe[key]) != key.startswith(("blocks.5", "norm", "head")), key
+        (initial,), (shipped,) = (
+            map(safetensors.torch.load_file, files(plan, f)) for f in ("trunk/*/init*", "model/w*")
+        )
+        assert shipped.keys() == initial.keys()
+        for key, value in initial.items():
+            if key.startswith(("blocks.5", "norm", "head")):
+                torch.testing.assert_close(soup[key], sum(one[key] for one in ingredients) / 3)
+                assert not soup[key].equal(probe[key]), key
+            else:  # what is frozen is stored once, and shipped
+                assert (key in soup, shipped[key].equal(value)) == (False, True), key
 
     @pytest.mark.parametrize("method", ["probe", "soup+temperature", "mc_dropout"])
     def test_what_was_measured_on_tokens_is_what_pixels_give_also_when_exported(self, tuned, images, method):
@@ -152,13 +135,15 @@ class TestWholeRuns:
         assert_same_predictions(run_here(tuning(words, tmp_path))[0].run.root, tuned[0].run.root)
         assert 150 <= sum(seen) < 160  # and a few that only show a shape
 
-    def test_without_the_memory_for_tokens_the_results_are_the_same(self, tuned, words, tmp_path, monkeypatch):
-        monkeypatch.setattr(tokens, "_HOST_SHARE", 0)
+    @pytest.mark.parametrize("room", [0, 40])
+    def test_without_the_memory_for_tokens_the_results_are_the_same(self, tuned, words, tmp_path, monkeypatch, room):
+        monkeypatch.setattr(tokens.TokenCache, "_memory", lambda *_: room * 5 * 64 * 4)  # five tokens of 64 floats
+        monkeypatch.setattr(tokens, "_PER_FILE", 16)
         ours, theirs = (
             predictions(plan.run.root, "soup.test") for plan, _ in (run_here(tuning(words, tmp_path)), tuned)
         )
         np.testing.assert_allclose(ours.probs, theirs.probs, atol=1e-3)
-        assert not list(tmp_path.glob(".cache/tokens*"))
+        assert len(list(tmp_path.glob(".cache/tokens*/*"))) == {0: 0, 40: 3}[room]  # 32 of train, and all of calib
 
     def test_a_sweep_lets_the_probe_and_the_soup_compete(self, tuned, words, tmp_path, updates):
         shutil.copytree(tuned[0].run.root.url, tmp_path / tuned[0].run.name)
@@ -188,12 +173,13 @@ class TestWholeRuns:
 
 
 @pytest.mark.ray
-def test_two_workers_give_the_probe_of_one_and_its_soup_exports_to_onnx(tuned, words, commands, images):
+def test_two_workers_give_the_results_of_one_and_their_soup_exports_to_onnx(tuned, words, commands, images):
     import onnxruntime
 
     commands.run("swacal", "train", "images", *words, "cluster.executor=ray", "cluster.workers=2", "name=two")
     run = commands.folder / "runs/two"
-    np.testing.assert_allclose(*(predictions(one, "probe.test").probs for one in (run, tuned[0].run.root)), atol=1e-4)
+    for name in ("probe.test", "soup.test", "swa.test"):
+        np.testing.assert_allclose(*(predictions(one, name).probs for one in (run, tuned[0].run.root)), atol=1e-4)
     model, stored = swacal_ray.load(run, "soup"), predictions(run, "soup.test")
     pixels = model.preprocess([images / name for name in stored.ids])
     (exported,) = onnxruntime.InferenceSession(export(model, ".onnx")).run(["probabilities"], {"pixels": pixels})

@@ -50,7 +50,8 @@ def test_the_report_has_every_method_and_the_model_has_learned(finished):
     _, report = finished
     assert list(report["methods"]) == [method + suffix for method in METHODS for suffix in ("", "+temperature")]
     assert [report["methods"][method]["forward_passes"] for method in METHODS] == [1, 5, 1, 4, 4]
-    assert (report["format"], report["classes"], report["cost"]) == (2, list(CLASSES), {"train_steps": 50})
+    assert (report["format"], report["classes"], report["cost"]["train_steps"]) == (2, list(CLASSES), 50)
+    assert report["cost"]["seconds"] > 0
     assert all(method["test"]["accuracy"] > 0.6 for method in report["methods"].values())
     assert len({method["test"]["nll"] for method in report["methods"].values()}) == 10
 
@@ -254,7 +255,8 @@ def test_each_member_sees_each_split_once_and_dropout_samples_only_the_head(fini
     plan, report = run_here(tiny(images, tmp_path))
     sizes = {name: len(split) for name, split in plan.dataset.splits.items()}
     members = 1 + 1 + 4  # the baseline, the average and the snapshots
-    assert sum(seen) == members * (sizes["val"] + sizes["calib"] + sizes["test"]) + sizes["train"]  # for BatchNorm
+    of_train = 1 + 3  # for the average's BatchNorm, and the features of the last network of each group
+    assert sum(seen) == members * (sizes["val"] + sizes["calib"] + sizes["test"]) + of_train * sizes["train"]
     assert report["methods"]["mc_dropout"]["forward_passes"] == 5
 
 

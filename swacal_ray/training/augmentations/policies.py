@@ -19,11 +19,13 @@ class Trivial(Augmentation):
         return np.column_stack([super().draw(generator, count), generator.integers(2**63, size=count)])
 
     def apply(self, pixels: Tensor, draws: Tensor) -> Tensor:
-        changed = []
+        from torchvision.tv_tensors import Image, Video
+
+        changed, kind = [], Image if pixels.ndim == 4 else Video  # a video's frames all change alike
         with torch.random.fork_rng(devices=[]):
             for example, seed in zip(super().apply(pixels, draws[:, :3]), draws[:, 3].tolist(), strict=True):
                 torch.default_generator.manual_seed(seed)
-                changed.append(self._transform(example.movedim(-1, -3)).movedim(-3, -1))  # a clip's frames alike
+                changed.append(self._transform(kind(example.movedim(-1, -3))).movedim(-3, -1))
         return torch.stack(changed)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Whether unlabelled inputs are like the held-out data, and what can still be said of the answers to them."""
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -52,7 +53,6 @@ class Monitor:
         self.model, self._labels = model, reference.labels.numpy()
         self._probs, self._usual = self._measured(reference.outputs)
         self._accuracy = float(np.mean(self._probs.argmax(axis=1) == self._labels))
-        # Average thresholded confidence (Garg et al. 2022): as many lie above it as are right.
         self._threshold = np.quantile(self._usual["confidence"], 1 - self._accuracy)
 
     def look_at(self, inputs: Mapping[str, str], on_batch: Callable[[int], None] = lambda done: None) -> Seen:
@@ -71,7 +71,7 @@ class Monitor:
 
     def summary(self, outputs: Outputs, ids: list[str]) -> Seen:
         probs, measured = self._measured(outputs)
-        sums = {"probs": probs.sum(axis=0), "sure": np.sum(measured["confidence"] >= self._threshold)}
+        sums = {"probs": probs.sum(axis=0), "right": self._chances(measured["confidence"]).sum()}
         sums["unknown"] = np.sum(measured[NOVELTY] > self.model.module.spec.unknown["threshold"])
         lots = [int.from_bytes(hashlib.sha256(name.encode()).digest()[:6]) for name in ids]
         return Seen(len(ids), sums, measured | {"lot": np.array(lots, float)})
@@ -88,7 +88,7 @@ class Monitor:
             }
         p_value, estimate = (
             min(len(tests) * min(test["p_value"] for test in tests.values()), 1),
-            seen.sums["sure"] / seen.count,
+            seen.sums["right"] / seen.count,
         )
         drifted = p_value < FALSE_ALARMS
         is_near = not drifted or (distance < _NEAR and abs(estimate - self._accuracy) < _SMALL_CHANGE)
@@ -113,6 +113,11 @@ class Monitor:
         measured = {"confidence": scores.get(self.model.module.spec.confidence or "", probs.max(axis=1))}
         return probs, measured | {NOVELTY: scores[NOVELTY], "features": F.normalize(outputs.features).float().numpy()}
 
+    def _chances(self, confidence: Floats) -> Floats:
+        """Of being right. Their mean joins two estimates: the share above a threshold that as many held-out examples
+        pass as are right (Garg et al. 2022), and the change in mean confidence (Guillory et al. 2021)."""
+        return ((confidence >= self._threshold) + self._accuracy + confidence - self._usual["confidence"].mean()) / 2
+
     def _class_shares(self, mean_probs: Floats) -> Floats:
         """The mix of classes whose usual probabilities come nearest to these (Lipton et al. 2018)."""
         typical = np.eye(len(mean_probs))  # as if one more example of each class had been sure and right
@@ -128,4 +133,6 @@ def _compare_means(usual: Tensor, new: Tensor) -> tuple[float, float]:
     contrast = np.r_[np.full(len(usual), 1 / len(usual)), np.full(len(new), -1 / len(new))].astype(np.float32)
     shuffled = np.random.default_rng(0).permuted(np.tile(contrast, (_PERMUTATIONS, 1)), axis=1)
     gaps = (torch.from_numpy(np.vstack([contrast, shuffled])) @ points).square().sum(1)
-    return float((gaps >= gaps[0] * (1 - 1e-5)).double().mean()), float((gaps[0] - gaps[1:].mean()).clamp(min=0).sqrt())
+    squared = max(float(gaps[0] - gaps[1:].mean()), 0)
+    between = squared * len(usual) * len(new) / len(pooled) ** 2  # the share of the pooled variance that the gap makes
+    return float((gaps >= gaps[0] * (1 - 1e-5)).double().mean()), math.sqrt(squared / max(1 - between, 1e-3))

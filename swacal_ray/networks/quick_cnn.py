@@ -12,7 +12,7 @@ def quick_cnn(classes: int, dropout: float) -> nn.Module:
     blocks = [block(inputs, outputs, pool, nn.GELU()) for inputs, outputs, pool in shapes]
     for layers, (inputs, *_) in zip(blocks[1:], shapes[1:], strict=True):
         nn.init.dirac_(layers.get_parameter("0.weight")[:inputs])
-    return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), DropoutLinear(192, classes, dropout))
+    return nn.Sequential(*blocks, _Mean(), DropoutLinear(192, classes, dropout))
 
 
 def quick_cnn3d(classes: int, dropout: float) -> nn.Module:
@@ -33,6 +33,13 @@ def quick_cnn3d(classes: int, dropout: float) -> nn.Module:
 
 def _block1d(width: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv1d(width, width, 3, padding=1, bias=False), nn.BatchNorm1d(width), nn.ReLU())
+
+
+class _Mean(nn.Module):
+    """Unlike that of adaptive pooling, its gradient keeps the channels last."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return nn.functional.avg_pool2d(images, images.shape[2:]).flatten(1)
 
 
 class _Strongest(nn.Module):

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import swacal_ray
-from benchmarks.measuring import ROUNDS, seconds
+from benchmarks.measuring import ROUNDS, SWACAL, seconds
 
 SHOWN = ("probe", "sgd", "swa", "soup")
 FASTAI = {"resnet18": ("resnet18.tv_in1k", 5), "dinov2": ("vit_small_patch14_dinov2.lvd142m", 3)}
@@ -25,11 +25,13 @@ Rows = dict[str, dict[str, float]]
 
 
 def swacal(checkout: str, recipe: str, data: str, words: list[str], seed: int, storage: Path) -> Rows:
-    program = f"import sys; sys.path.insert(0, {checkout!r}); from swacal_ray.cli import main; main()"
-    places = f"data.path={data}", f"storage={storage}", "name=run"
-    took = seconds(sys.executable, "-c", program, "train", recipe, *places, f"seed={seed}", *words)
+    command = "env", "-C", checkout, *SWACAL, "train", recipe
+    places = f"data.path={Path(data).resolve()}", f"storage={storage.resolve()}", "name=run"
+    took = seconds(*command, *places, f"seed={seed}", *words)
     report = json.loads((storage / "run/report.json").read_text())
-    training = sum(json.loads(file.read_text())["pace"]["seconds"] for file in storage.glob("run/*/*/training.json"))
+    training = (
+        report["cost"]["train_steps"] * report["settings"]["train.batch_size"] / report["speed"]["samples_per_second"]
+    )
     print(f"  seed {seed}: {report['splits']}, selected {report['selected']}, {training:.0f} s of training", flush=True)
     methods = report["methods"]
     rows = {name: methods[f"{name}+temperature"] for name in SHOWN if name in methods}

@@ -1,11 +1,13 @@
 """Which recipe serves a command. One that has moved on from SGD names the former settings as `otherwise`."""
 
 from swacal_ray.config.load import Flat, build, read_recipe
+from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError
 
 _RATES = {"train.lr", "train.momentum", "swa.peak_lr", "swa.floor_lr", "distill.lr"}
 _RATES |= {"sweep.lr", "sweep.peak_lr", "sweep.floor_lr"}
 _NEVER_SET = (None, "", "auto", "null", "~")
+_USUAL_START = Settings().swa.start
 _OTHERWISE, _ON_GPU = "otherwise", "on_gpu"
 
 
@@ -13,6 +15,8 @@ def suited(shipped: Flat, given: Flat) -> Flat:
     """The values of the shipped recipe, or of the one that stands in for it with these words."""
     given = {key: value for key, value in given.items() if value not in _NEVER_SET}
     own = {key: value for key, value in shipped.items() if key not in (_OTHERWISE, _ON_GPU)}
+    if "swa.start" in own and not _built(own | given) and _built(own | {"swa.start": _USUAL_START} | given):
+        own["swa.start"] = _USUAL_START  # its own share of these epochs leaves no tail
     if shipped.get(_OTHERWISE) and not _fits(own, given):
         other = shipped[_OTHERWISE]
     else:
@@ -27,9 +31,7 @@ def _fits(own: Flat, given: Flat) -> bool:
         return False
     if {"train.probe", "train.optimizer"} & given.keys():
         return True
-    try:
-        settings = build(own | given)
-    except InputError:
+    if not (settings := _built(own | given)):
         return False
     model, has_own_network = settings.model, "model.name" in given
     if not settings.train.probe:
@@ -38,3 +40,10 @@ def _fits(own: Flat, given: Flat) -> bool:
         return False
     is_for_clips = has_own_network if "data.frames" in own else "data.frames" in given
     return bool(settings.pretrained) and model.from_library and not is_for_clips
+
+
+def _built(values: Flat) -> Settings | None:
+    try:
+        return build(values)
+    except InputError:
+        return None

@@ -89,8 +89,9 @@ class Train(Section):
     lr: Annotated[Positive | None, Auto] = None
     momentum: Share = 0.9
     weight_decay: NonNegative = 5e-4
+    label_smoothing: Fraction = 0
     warmup: Fraction = 0.05
-    decay: Literal["cosine", "step"] = "cosine"
+    decay: Literal["cosine", "linear", "step"] = "cosine"
     decay_epochs: Count = 7
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1
     probe: bool = False

@@ -5,11 +5,16 @@ augment:
   shift: 0.0625
 model:
   name: quick_cnn
+  dropout: 0.02
 train:
   optimizer: muon
-  epochs: 12
+  epochs: 15
   batch_size: 256
-  lr: 0.08
+  lr: 0.06
+  decay: linear
   momentum: 0.7
-  weight_decay: 0.1
+  weight_decay: 0.08
+  label_smoothing: 0.1
   precision: fast
+swa:
+  start: 0.87

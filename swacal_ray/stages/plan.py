@@ -13,7 +13,7 @@ from swacal_ray.metrics import Ints
 from swacal_ray.metrics.folds import folds_of
 from swacal_ray.stages.run_folder import RunFolder, twins
 from swacal_ray.store import Json
-from swacal_ray.swa.schedule import Cycles, Decay
+from swacal_ray.swa.schedule import Cycles, Decay, LinearDecay
 
 FOLD = "fold"
 """The split that a plan for cross-fitting predicts."""
@@ -131,7 +131,8 @@ class Plan:
         """A stretch of the baseline's schedule."""
         train, total = self.settings.train, self.total_steps
         drop_every = train.decay_epochs * self.steps_per_epoch if train.decay == "step" else None
-        return Decay(start, stop, total, self.settings.lr, int(train.warmup * total), drop_every)
+        kind = LinearDecay if train.decay == "linear" else Decay
+        return kind(start, stop, total, self.settings.lr, int(train.warmup * total), drop_every)
 
     @cached_property
     def cycles(self) -> Cycles:

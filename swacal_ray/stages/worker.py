@@ -134,6 +134,7 @@ class Worker:
             repays if train.compile is None else train.compile,
             find(train.optimizer, OPTIMIZERS, Optimizer),
             train.layer_decay,
+            train.label_smoothing,
         )
         return TrainState(classifier, options, self.world)
 

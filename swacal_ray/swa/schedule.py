@@ -29,7 +29,15 @@ class Decay:
             return self.base_lr * (step + 1) / self.warmup
         if self.drop_every:
             return self.base_lr * 0.1 ** (step // self.drop_every)
-        return self.base_lr * (1 + math.cos(math.pi * (step - self.warmup) / (self.total - self.warmup))) / 2
+        return self._falling(step - self.warmup, self.total - self.warmup)
+
+    def _falling(self, done: int, steps: int) -> float:
+        return self.base_lr * (1 + math.cos(math.pi * done / steps)) / 2
+
+
+class LinearDecay(Decay):
+    def _falling(self, done: int, steps: int) -> float:
+        return self.base_lr * (1 - done / steps)
 
 
 @dataclass(frozen=True)

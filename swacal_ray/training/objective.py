@@ -9,9 +9,10 @@ from swacal_ray.networks.confidence import confidence_loss, credit
 
 
 class Objective(nn.Module):
-    def __init__(self, classifier: Classifier, confidence_loss: str, softness: float) -> None:
+    def __init__(self, classifier: Classifier, confidence_loss: str, softness: float, smoothing: float = 0) -> None:
         super().__init__()
         self.classifier, self.confidence_loss, self.softness = classifier, confidence_loss, softness
+        self.smoothing = smoothing
 
     def forward(self, pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The summed loss, and a tally of the classifier's part of it, its right answers and the examples.
@@ -22,7 +23,7 @@ class Objective(nn.Module):
         outputs = self.classifier.outputs(pixels)
         logits, log_odds = outputs["logits"], outputs.get("log_odds")
         if targets.ndim == 1:
-            loss = F.cross_entropy(logits, targets, reduction="sum")
+            loss = F.cross_entropy(logits, targets, reduction="sum", label_smoothing=self.smoothing)
         else:
             soft = (targets / self.softness).softmax(1)
             loss = self.softness**2 * F.cross_entropy(logits / self.softness, soft, reduction="sum")

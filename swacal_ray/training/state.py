@@ -34,6 +34,7 @@ class Optimization:
     compile: bool = False
     optimizer: type[Optimizer] = Sgd
     layer_decay: float = 1
+    label_smoothing: float = 0
 
 
 class TrainState:
@@ -51,7 +52,9 @@ class TrainState:
         self.classifier = _synchronised(classifier, options, world).to(world.device)
         if classifier.has_tokens:
             classifier.draw_as_part(world.share(options.batch_size), options.batch_size)
-        self._objective: nn.Module = Objective(self.classifier, options.confidence_loss, options.softness)
+        self._objective: nn.Module = Objective(
+            self.classifier, options.confidence_loss, options.softness, options.label_smoothing
+        )
         if options.compile:  # on a GPU as CUDA graphs, which launch a whole pass at once
             self._objective.compile(mode="reduce-overhead" if world.device.type == "cuda" else None, dynamic=False)
         if world.size > 1:

@@ -26,7 +26,7 @@ def test_any_other_starts_from_a_probe(given):
 
 
 @pytest.mark.parametrize("recipe", ["cifar10", "gestures"])
-@pytest.mark.parametrize("given", ["train.epochs=4", "train.optimizer=muon train.lr=0.2 model.name=mine:net"])
+@pytest.mark.parametrize("given", ["train.epochs=3", "train.optimizer=muon train.lr=0.2 model.name=mine:net"])
 def test_small_networks_from_scratch_get_muon(recipe, given):
     assert load_settings(recipe, given.split()).train.optimizer == "muon"
 

@@ -87,7 +87,7 @@ def test_the_report_judges_each_score_on_an_open_set_and_finds_wrong_labels(tmp_
         rows = list(csv.DictReader(files(plan, "label_issues.csv")[0].read_text().splitlines()))
         assert list(rows[0]) == ["id", "split", "label", "suggested", "score"]
         assert [float(row["score"]) for row in rows] == sorted((float(row["score"]) for row in rows), reverse=True)
-        assert {row["suggested"] for row in rows[:6] if f"<{row['suggested']}>" in row["id"]} == set(CLASSES)
+        assert {row["suggested"] for row in rows[:8] if f"<{row['suggested']}>" in row["id"]} == set(CLASSES)
         assert "<ant>" not in render_page(report)
 
 

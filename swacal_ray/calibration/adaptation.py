@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 # Of the priors on the temperature's logarithm. A few answers that all happen to be right must not make it bold.
-_SOFTER, _SHARPER = 0.5, 0.1
+_SOFTER, _SHARPER = 0.6, 0.1
+_FOLDS = 3
 _OLD_WEIGHT = 0.5  # of all old examples together, as a share of the new ones
 
 
@@ -24,8 +25,20 @@ class NewTemperature(Calibrator):
     """Of the change in a logit that the features make."""
 
     def fit(self, outputs: Outputs, labels: Tensor, old: Labelled | None = None) -> dict[str, Tensor]:
-        """A head is held back by the `old` examples too."""
+        """The temperature is set last, so that on examples left out of the rest the confidence is what it says."""
         import torch
+
+        state, rows = self._fit(outputs, labels, old), torch.arange(len(labels))
+        logits = outputs.logits.clone()
+        for left_out in (rows % _FOLDS == fold for fold in range(_FOLDS if self.bias_spread else 0)):
+            rest = self._fit(outputs.take(~left_out), labels[~left_out], old)
+            logits[left_out] = self.apply(rest, outputs.take(left_out)) * rest["temperature"]
+        temperature = _temperature(logits, labels)
+        rescaled = {key: value * state["temperature"] / temperature for key, value in state.items()}
+        return rescaled | {"temperature": temperature}
+
+    def _fit(self, outputs: Outputs, labels: Tensor, old: Labelled | None) -> dict[str, Tensor]:
+        """A head is held back by the `old` examples too."""
         import torch.nn.functional as F
 
         from swacal_ray.training.linear_head import minimise
@@ -50,8 +63,7 @@ class NewTemperature(Calibrator):
             if old and old.outputs.features is not None and self.feature_spread:
                 moved = old.outputs.logits + (old.outputs.features - old.outputs.features.mean(0)) @ state["weight"]
                 total = total + _OLD_WEIGHT * len(labels) * F.cross_entropy(moved, old.labels)
-            spread = torch.where(values[0] > 0, _SOFTER, _SHARPER)
-            return (total + ((values[0] / spread) ** 2 + values[1:].square().sum()) / 2) / max(len(labels), 1)
+            return (total + _prior(values[0]) + values[1:].square().sum() / 2) / max(len(labels), 1)
 
         return state_at(minimise(cost, values))
 
@@ -64,12 +76,33 @@ class NewTemperature(Calibrator):
         )
 
 
+def _temperature(logits: Tensor, labels: Tensor) -> Tensor:
+    """By the loss of the confidence besides that of the labels, which alone leaves a shifted model too sure."""
+    import torch
+    import torch.nn.functional as F
+
+    from swacal_ray.training.linear_head import minimise
+
+    right = (logits.argmax(1) == labels).to(logits.dtype)
+
+    def cost(logarithm: Tensor) -> Tensor:
+        ranked = (scaled := logits / logarithm.exp()).sort(1, descending=True).values
+        of_confidence = F.binary_cross_entropy_with_logits(ranked[:, 0] - ranked[:, 1:].logsumexp(1), right)
+        return 0.25 * F.cross_entropy(scaled, labels) + 0.75 * of_confidence + _prior(logarithm) / len(labels)
+
+    return minimise(cost, torch.zeros((), dtype=logits.dtype)).exp()
+
+
+def _prior(logarithm: Tensor) -> Tensor:
+    return (logarithm / (_SOFTER if logarithm > 0 else _SHARPER)) ** 2 / 2
+
+
 class NewPriors(NewTemperature):
-    keeps_answers, bias_spread = False, 0.7
+    keeps_answers, bias_spread = False, 0.4
 
 
 class NewHead(NewPriors):
-    needs_features, feature_spread = True, 2.0
+    needs_features, feature_spread = True, 1.0
 
 
 ADAPTATIONS: dict[str, type[NewTemperature]] = {part.name: part for part in (NewTemperature, NewPriors, NewHead)}

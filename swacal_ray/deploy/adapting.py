@@ -1,5 +1,6 @@
 """Fits a finished model to a new place, from a few labels. Its networks stay as they are."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from swacal_ray.store import Json
 
 UNCHANGED = "unchanged"
 LEAST = 10  # independent examples
+_EVIDENCE = math.log(20)  # how much likelier a correction must make the labels
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,12 @@ def _adapted(model: Predictor, old: Labelled, new: Evaluated, is_calib: NDArray[
 
 
 def _select(options: dict[str, Option]) -> str:
-    """From the simplest on, one replaces another if it gains more than a standard error, and gives up no class."""
+    """From the simplest on, one replaces another if it gains clearly and beyond a standard error, and gives up no class."""
     best = UNCHANGED
     for name, option in options.items():
         ours, theirs = option.cross_fitted, options[best].cross_fitted
         gains = np.bincount(np.unique(ours.units, return_inverse=True)[1], theirs.nll - ours.nll)
-        if gains.mean() > gains.std() / np.sqrt(len(gains)) and not len(given_up(theirs, ours)):
+        if gains.sum() > max(gains.std() * np.sqrt(len(gains)), _EVIDENCE) and not len(given_up(theirs, ours)):
             best = name
     return best
 

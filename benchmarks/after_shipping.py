@@ -66,9 +66,7 @@ def repair(model: Predictor, run: str, data: Evaluated, labels: int, draws: int)
     print(f"{labels} labels, {draws} draws:", {name: chosen.count(name) for name in sorted(set(chosen))})
     for name, was, now in zip(("accuracy", "NLL", "ECE"), before, after, strict=True):
         print(f"  {name} {was.mean():.3f} to {now.mean():.3f} ({now.min():.3f} to {now.max():.3f})")
-    print(
-        f"  At worst {(after[1] / before[1]).max():.3f} times the NLL, and {(after[0] - before[0]).min():+.3f} in accuracy"
-    )
+    print(f"  At worst {(after[1] / before[1]).max():.3f} of the NLL, {(after[0] - before[0]).min():+.3f} in accuracy")
 
 
 def main(run: str, same: str, shifted: str) -> None:

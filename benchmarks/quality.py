@@ -1,13 +1,12 @@
 """The scoreboard: what `swacal train` ships and how long that takes, beside an earlier release and fastai.
 
-`python -m benchmarks.quality RECIPE DATA [KEY=VALUE]…`. Each seed starts from nothing but the downloaded weights, so its
-time includes packing, Ray, the report and MLflow. For peers, DATA needs `train/`, `validation/` and `test/`.
+`python -m benchmarks.quality RECIPE DATA [KEY=VALUE]…`. Each seed starts from nothing but the downloaded weights, so
+its time includes packing, Ray, the report and MLflow. For peers, DATA needs `train/`, `validation/` and `test/`.
 """
 
 import argparse
 import json
 import statistics
-import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial

@@ -20,12 +20,13 @@ if TYPE_CHECKING:
         monitor,
         plot_reliability,
         prepare,
+        promote,
         score,
         sweep,
         train,
     )
 
-__all__ = ["Run", "adapt", "calibrate", "evaluate", "load", "monitor", "prepare", "sweep", "train"]
+__all__ = ["Run", "adapt", "calibrate", "evaluate", "load", "monitor", "prepare", "promote", "sweep", "train"]
 __all__ += ["fit_temperature", "plot_reliability", "score"]
 __all__ += ["DivergedError", "InputError", "StorageError", "SwacalError", "__version__"]
 

@@ -95,6 +95,13 @@ def monitor(
     return monitor(_place(run), os.fspath(inputs), _plain(out), ray)
 
 
+def promote(run: Run | str | Path, name: str, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Register the model in MLflow, as `champion` unless it is worse. Gives `version`, `promoted` and the `reason`."""
+    from swacal_ray.commands.promote import promote
+
+    return promote(_place(run), name, _given(settings))
+
+
 def prepare(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> str:
     """Check and pack the data without training. Returns where the pack lies."""
     checked = load_settings(recipe, settings)

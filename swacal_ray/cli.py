@@ -173,6 +173,18 @@ def adapt(run: Run, data: Labelled, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def promote(
+    run: Run,
+    name: Annotated[str, typer.Option(help="The model's name in MLflow's registry.")],
+    overrides: Overrides = None,
+) -> None:
+    """Register a run's model, and make it the champion unless it is worse than the present one."""
+    outcome = api.promote(run, name, parse_overrides(overrides or ()))
+    print(outcome["reason"])
+    raise typer.Exit(0 if outcome["promoted"] else 1)
+
+
+@app.command()
 def export(
     run: Run,
     out: Annotated[

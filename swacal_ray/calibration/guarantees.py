@@ -88,14 +88,17 @@ def answer_threshold(calib: Evidence, val: Evidence, max_error: float) -> dict[s
     thresholds = thresholds[np.where(enough, margin, -np.inf).argmax() :]
 
     answers, wrong = _answers(calib, thresholds)
-    passed = int(np.cumprod(bdtr(wrong, answers, max_error) <= RISK).sum())
+    # It must hold for `predict`, which answers nothing unknown, and for a program that looks only at the confidence.
+    known, known_wrong = _answers(calib.take(np.flatnonzero(~calib.unknown)), thresholds)
+    chances = np.maximum(bdtr(wrong, answers, max_error), bdtr(known_wrong, known, max_error))
+    passed = int(np.cumprod(chances <= RISK).sum())
     if not passed:
         raise UnsupportedError(
             f"An error rate under {_percent(max_error)} cannot be certified: at the most promising threshold, "
             f"{wrong[0]:,} of {answers[0]:,} answers on calib are wrong. "
             "Raise data.calib_fraction, or allow more errors."
         )
-    threshold, answered = float(thresholds[passed - 1]), float(answers[passed - 1] / count)
+    threshold, answered = float(thresholds[passed - 1]), float(known[passed - 1] / count)
     return {"max_error": max_error, "threshold": threshold, "answered": answered, "grouped": grouped}
 
 
@@ -172,8 +175,7 @@ def _fewest(coverage: float) -> int:
 
 def _answers(evidence: Evidence, thresholds: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """At each threshold, how many examples are answered, and how many of those wrongly."""
-    known = evidence.take(np.flatnonzero(~evidence.unknown))
-    everything, errors = np.sort(known.confidence), np.sort(known.confidence[~known.correct])
+    everything, errors = np.sort(evidence.confidence), np.sort(evidence.confidence[~evidence.correct])
     return len(everything) - everything.searchsorted(thresholds), len(errors) - errors.searchsorted(thresholds)
 
 

@@ -18,7 +18,7 @@ from swacal_ray.errors import InputError, some
 from swacal_ray.events import Notice, Status
 from swacal_ray.reporting.in_use import adapted_page, adapted_verdict
 from swacal_ray.reporting.progress import Display
-from swacal_ray.reporting.records import adapted_record
+from swacal_ray.reporting.records import model_record
 from swacal_ray.reporting.tracking import Tracker
 from swacal_ray.run.publication import Publication
 from swacal_ray.stages.run_folder import PAGE, REPORT, RunFolder
@@ -61,7 +61,7 @@ def adapt(run: str, data: str, given: Flat) -> tuple[RunFolder, dict[str, str]]:
             guarded.write_page(adapted_page(report))
             out.remove_former()
             guarded.root.write_json(REPORT, report)
-        tracker.finish(adapted_record(target, target.report()), [])
+        tracker.finish(model_record(target, target.report()), [])
     return target, {"Report": str(target.root / PAGE), "Model": str(target.model)}
 
 

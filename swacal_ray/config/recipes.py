@@ -43,7 +43,10 @@ def _fits(own: Flat, given: Flat) -> bool:
 
 
 def _built(values: Flat) -> Settings | None:
+    """None if they are not valid, by themselves or with the longest cycle that they sweep."""
     try:
-        return build(values)
+        if isinstance(swept := (settings := build(values)).sweep.cycle_epochs, tuple) and swept:
+            build(values | {"swa.cycle_epochs": max(swept)})
+        return settings
     except InputError:
         return None

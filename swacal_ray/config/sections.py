@@ -95,7 +95,7 @@ class Train(Section):
     decay_epochs: Count = 7
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1
     probe: bool = False
-    soup: Listed[Positive] = ()
+    soup: Listed[NonNegative] = ()
     baseline: bool = True
     precision: Literal["auto", "fast", "float32", "bfloat16", "float16"] = "auto"
     compile: Annotated[bool | None, Auto] = None
@@ -105,6 +105,12 @@ class Train(Section):
     def _has_a_rate(self) -> Self:
         if self.lr is None and self.optimizer != Train.model_fields["optimizer"].default:
             raise ValueError("a rate belongs to its optimizer, so give train.lr with train.optimizer")
+        return self
+
+    @model_validator(mode="after")
+    def _has_its_ingredients(self) -> Self:
+        if self.soup == (0,):
+            raise ValueError("a soup needs a rate above 0")
         return self
 
 

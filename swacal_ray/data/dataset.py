@@ -27,25 +27,29 @@ class Split:
     labels: NDArray[np.int64]
     units: NDArray[np.int64]
     spans: Spans
+    digests: list[str]
     extra: dict[str, list[str]]
     """The manifest's further columns."""
 
     @classmethod
-    def of(cls, examples: Sequence[Example], classes: list[str], units: NDArray[np.int64], spans: Spans) -> "Split":
+    def of(
+        cls, examples: Sequence[Example], classes: list[str], units: NDArray[np.int64], spans: Spans, digests: list[str]
+    ) -> "Split":
         index = {name: number for number, name in enumerate(classes)}
         labels = np.array([index.get(example.label, UNKNOWN) for example in examples], np.int64)
         extra = defaultdict(list)
         for example in examples:
             for name, cell in example.extra:
                 extra[name].append(cell)
-        return cls([example.id for example in examples], labels, units, spans, dict(extra))
+        return cls([example.id for example in examples], labels, units, spans, digests, dict(extra))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: NDArray[np.int64]) -> "Split":
         """Without the further columns."""
-        return Split([self.ids[row] for row in rows], self.labels[rows], self.units[rows], self.spans[rows], {})
+        ids, digests = ([column[row] for row in rows] for column in (self.ids, self.digests))
+        return Split(ids, self.labels[rows], self.units[rows], self.spans[rows], digests, {})
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,9 @@ class Uncut:
             rows = [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]
             if rows or (name == "train" and self._settings.model.checkpoint):
                 own = [examples[row] for row in rows]
-                splits[name] = Split.of(own, classes, self._units[rows], self._spans[rows])
+                splits[name] = Split.of(
+                    own, classes, self._units[rows], self._spans[rows], [self._digests[row] for row in rows]
+                )
                 content += [
                     (name, e.id, e.label, e.group, self._digests[row]) for row, e in zip(rows, own, strict=True)
                 ]

@@ -31,7 +31,7 @@ def prepare_shift(settings: Settings, main: Dataset, write_shards: Packer = pack
     notes = [*manifest.notes, *[f"Left out classes that the model lacks: {some(strangers)}."] * bool(strangers)]
     manifest, pack, digests, spans = packed(replace(manifest, examples=examples, notes=notes), settings, write_shards)
 
-    split = Split.of(manifest.examples, main.classes, find_units(manifest.examples, digests), spans)
+    split = Split.of(manifest.examples, main.classes, find_units(manifest.examples, digests), spans, digests)
     content = [(e.id, e.label, e.group, digest) for e, digest in zip(manifest.examples, digests, strict=True)]
     notes = [f"In the shifted data: {note}" for note in manifest.notes]
     if copies := len(set(digests) & set(main.cut.digests)):

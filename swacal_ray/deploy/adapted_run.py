@@ -43,7 +43,7 @@ def results_of(
 
     chosen, (rules, refusals) = tested[adapted.selected], adapted.certified(wanted)
     card = cards[adapted.selected].but(decisions=with_outcomes(rules, chosen, classes))
-    write_card(card, adapted.evidence, Reference.of(adapted.val, *filter(None, [adapted.calib])), out)
+    write_card(card, adapted.evidence, Reference.of(adapted.calib or adapted.val), out)
     splits = {"val": adapted.val, "calib": adapted.calib, "test": test}
     return {
         "classes": classes,

@@ -90,7 +90,7 @@ def _adapted(model: Predictor, old: Labelled, new: Evaluated, is_calib: NDArray[
 
 
 def _select(options: dict[str, Option]) -> str:
-    """From the simplest on, one replaces another if it gains clearly and beyond a standard error, and gives up no class."""
+    """From the simplest on, one replaces another if it gains much, beyond a standard error, and loses no class."""
     best = UNCHANGED
     for name, option in options.items():
         ours, theirs = option.cross_fitted, options[best].cross_fitted

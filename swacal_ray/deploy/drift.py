@@ -100,7 +100,7 @@ class Monitor:
             "drifted": bool(drifted),
             "p_value": p_value,
             "unknown_share": float(seen.sums["unknown"] / seen.count),
-            "estimated_accuracy": float(estimate) if can_estimate else None,
+            "estimated_accuracy": float(np.clip(estimate, 0, 1)) if can_estimate else None,
             "class_shares": [{"class": name, "usual": float(was), "now": float(now)} for name, was, now in shares],
             "tests": tests,
             "usual": {"n": len(self._labels), "accuracy": self._accuracy} | self.model.module.spec.unknown,

@@ -24,7 +24,7 @@ from swacal_ray.metrics import Ints, Predictions
 from swacal_ray.stages.run_folder import RunFolder
 
 READING = tuple(f"data.{name}" for name in ("path_column", "label_column", "split_column", "group_column"))
-READING += "data.source", "data.skip_bad", "eval.bins"
+READING += "data.path", "data.source", "data.skip_bad", "eval.bins"
 """The settings that still matter once a model is trained."""
 
 
@@ -50,14 +50,16 @@ def settings_for(run: RunFolder, model: Predictor, given: Flat, *further: str) -
         {name: section for name, section in run.config().items() if name in ("data", "eval", "tracking")}
     )
     inherited = {k: v for k, v in recorded.items() if k.startswith((*READING, *further)) and "***" not in str(v)}
-    return build(inherited | {"data.skip_bad": False, "data.frames": model.codec.frames} | given)
+    own = dict.fromkeys(("data.path", "data.manifest", "data.split_column")) | {"data.skip_bad": False}
+    return build(inherited | own | {"data.frames": model.codec.frames} | given)
 
 
 def read_new(
     location: str, settings: Settings, run: RunFolder, model: Predictor, emit: Emit, only_test: bool
 ) -> NewData:
     """With `only_test`, data that has a test split gives only that."""
-    manifest = read_other(location, settings)
+    root = settings.data.path if settings.data.path != location else None
+    manifest = read_other(location, settings, path=root, split_column=settings.data.split_column)
     tested = [example for example in manifest.examples if example.split == "test" and only_test]
     examples, notes = tested or manifest.examples, list(manifest.notes)
     if len(examples) < len(manifest.examples):

@@ -22,6 +22,10 @@ class DeepEnsemble(Method):
             raise InputError("deep_ensemble is made of each seed's SGD baseline, so it needs train.baseline=true.")
         if settings.seed + settings.eval.seeds > 2**32:
             raise InputError("deep_ensemble counts eval.seeds up from `seed`, so choose a smaller seed.")
+        if settings.model.freeze and not (settings.pretrained or settings.model.checkpoint):
+            raise InputError(
+                "deep_ensemble's members share their frozen layers, so model.freeze needs pretrained weights."
+            )
         if settings.model.checkpoint:
             raise InputError("deep_ensemble needs networks that were trained apart, and a checkpoint is only one.")
         return settings

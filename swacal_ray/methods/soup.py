@@ -26,9 +26,10 @@ class Soup(Method):
         return bool(plan.settings.train.soup)
 
     def stages(self, plan: Plan, earlier: Sequence[Stage]) -> list[Stage]:
-        """The baseline is the training at the plain rate, so that one costs nothing more."""
-        factors = plan.settings.train.soup or (0.3, 1, 3)
-        return [Derive(self.name, [baseline(plan) if one == 1 else Ingredient(plan, one) for one in factors], mean_of)]
+        """The probe is the training at the rate 0, and the baseline that at the plain rate: those cost nothing more."""
+        given: dict[float, Stage] = {1: baseline(plan)} | {0: probe for probe in Trunk(plan).parents}
+        factors = [one for one in plan.settings.train.soup or (0.3, 1, 3) if one or one in given]
+        return [Derive(self.name, [given.get(one) or Ingredient(plan, one) for one in factors], mean_of)]
 
 
 class Ingredient(Train):

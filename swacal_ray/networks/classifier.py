@@ -16,7 +16,7 @@ from swacal_ray.networks.transformer import back, front, is_plain_transformer, s
 from swacal_ray.swa.batchnorm import evaluating
 from swacal_ray.swa.weights import cpu_copy
 
-_CONFIDENCE = "swacal_confidence."  # before the keys of a confidence network, beside the plain network's
+CONFIDENCE = "swacal_confidence."  # before the keys of a confidence network, beside the plain network's
 
 
 class Classifier(nn.Module):
@@ -90,7 +90,7 @@ class Classifier(nn.Module):
 
     def tensors(self) -> dict[str, Tensor]:
         """The parameters and buffers themselves, under the plain network's own keys, but for the frozen ones."""
-        own = self.confidence.state_dict(prefix=_CONFIDENCE, keep_vars=True) if self.confidence else {}
+        own = self.confidence.state_dict(prefix=CONFIDENCE, keep_vars=True) if self.confidence else {}
         return {k: v for k, v in self.network.state_dict(keep_vars=True).items() if k not in self._frozen} | own
 
     def frozen_tensors(self) -> dict[str, Tensor]:
@@ -102,9 +102,9 @@ class Classifier(nn.Module):
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
         if self.confidence:
-            own = {key.removeprefix(_CONFIDENCE): v for key, v in weights.items() if key.startswith(_CONFIDENCE)}
+            own = {key.removeprefix(CONFIDENCE): v for key, v in weights.items() if key.startswith(CONFIDENCE)}
             self.confidence.load_state_dict(own, strict=True)
-            weights = {key: value for key, value in weights.items() if not key.startswith(_CONFIDENCE)}
+            weights = {key: value for key, value in weights.items() if not key.startswith(CONFIDENCE)}
         self.network.load_state_dict((self.frozen_tensors() if self._has_frozen else {}) | dict(weights), strict=True)
         self._has_frozen = True
 

@@ -14,7 +14,7 @@ class Framewise(nn.Module):
     def __init__(self, image: Any, classes: int, dropout: float) -> None:
         """`image` is one of timm's."""
         super().__init__()
-        self.image = image
+        self.image = image.eval()
         width = image.head_hidden_size + 3 * image.feature_info[-1]["num_chs"]
         self.temporal = nn.Sequential(
             nn.Conv1d(width, _WIDTH, 1),

@@ -12,7 +12,7 @@ model:
   freeze: 0.83
 train:
   probe: true
-  soup: 0.3,1,3
+  soup: 0,0.3,1,3
   optimizer: adamw
   lr: 1e-4
   weight_decay: 0.05

@@ -12,7 +12,7 @@ model:
   freeze: 1
 train:
   probe: true
-  soup: 0.3,1,3
+  soup: 0,0.3,1,3
   optimizer: adamw
   lr: 1e-3
   weight_decay: 0.1

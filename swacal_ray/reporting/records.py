@@ -31,13 +31,13 @@ def run_records(last: Report, report: Json) -> tuple[Record, list[Record]]:
     return _finished(parent, plan, report, curves), children
 
 
-def adapted_record(run: RunFolder, report: Json) -> Record:
-    """One run, with the figures of the correction that was selected."""
-    params = report["settings"] | {"adapted_from": report["adapted_from"], "method": report["selected"]}
-    tags = {"swacal.run": run.root, "swacal.selected": report["selected"], "mlflow.note.content": report["verdict"]}
+def model_record(run: RunFolder, report: Json) -> Record:
+    """One run, with only the method that was selected."""
+    params = report["settings"] | {"method": report["selected"], "adapted_from": report.get("adapted_from")}
+    tags = {"swacal.run": run.root, "swacal.selected": report["selected"], "swacal.report": fingerprint(report)}
     points = [Point(name, 0, value) for name, value in _metrics(report["methods"][report["selected"]]).items()]
-    key = f"{run.config()['run']['id']}-{fingerprint(params)}"
-    return Record(key, run.name, params, tags, points, lambda: {n: run.root.read(n) for n in (REPORT, PAGE)}, run.model)
+    key, tags["mlflow.note.content"] = f"{run.config()['run']['id']}-{fingerprint(params)}", report["verdict"]
+    return Record(key, run.name, params, tags, points, lambda: {REPORT: run.root.read(REPORT)}, run.model)
 
 
 def epoch_points(kind: str, epoch: Mapping[str, float]) -> list[Point]:

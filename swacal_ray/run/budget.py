@@ -21,6 +21,7 @@ from swacal_ray.store import Json
 if TYPE_CHECKING:
     from swacal_ray.stages.worker import Worker
 
+_CHECK_SECONDS = 1e-5  # for each class of each example whose label is checked
 _SAMPLE = 256  # examples
 _REPORT_SECONDS, _ROW_SECONDS, _LOGIT_SECONDS = 8, 0.3, 1e-6  # for the page and MLflow, each method, each of its logits
 
@@ -110,7 +111,8 @@ def _stage_cost(stage: Stage, timing: Json) -> float:
         corrupted = len(VARIANTS) * min(plan.settings.eval.corrupted_size, len(plan.dataset.splits["test"]))
         examples = sum(corrupted if name == CORRUPTED else len(plan.splits[name]) for name in stage.splits)
         scoring = _ROW_SECONDS + _LOGIT_SECONDS * examples * len(plan.dataset.classes)
-        others = stage.seen * timing["example"] + 2 * len(stage.methods) * scoring * (plan.fold is None)
+        checking = stage.checks_labels * _CHECK_SECONDS * len(plan.dataset.classes)
+        others = stage.seen * (timing["example"] + checking) + 2 * len(stage.methods) * scoring * (plan.fold is None)
         return len(stage.networks) * (examples * timing["example"] + timing["network"]) + others
     is_left = isinstance(stage, FitProbe) and plan.fold is not None  # the run's own came before the timing
     return is_left * (len(plan.train_rows) * timing["example"] + timing["network"])

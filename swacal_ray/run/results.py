@@ -1,12 +1,12 @@
 """From the stored outputs to a run's results: the selection, `predictions/`, `model/` and the report's figures."""
 
 import re
-from collections.abc import Mapping
 
 import pyarrow as pa
 
 from swacal_ray.config import REPORTED, settings_of
 from swacal_ray.data.corruptions import CORRUPTED, VARIANTS
+from swacal_ray.data.dataset import Split
 from swacal_ray.data.slices import slices
 from swacal_ray.data.tables import column_name
 from swacal_ray.methods.spec import SHARED, Candidate, candidates_of
@@ -15,20 +15,19 @@ from swacal_ray.metrics.classes import by_class, confusion, prevalence_only
 from swacal_ray.metrics.shift import corruption_table
 from swacal_ray.run.graph import Graph
 from swacal_ray.run.history import history_of
-from swacal_ray.run.label_issues import label_issues
+from swacal_ray.run.label_issues import write_label_issues
 from swacal_ray.run.publication import Publication
 from swacal_ray.run.scores import over_seeds, reference_of, row_of, with_predictions
 from swacal_ray.run.selection import select, with_best_scorer
 from swacal_ray.run.shipping import ship
 from swacal_ray.run.unknowns import fit_unknowns
 from swacal_ray.stages.plan import FOLD
-from swacal_ray.stages.run_folder import LABEL_ISSUES
 from swacal_ray.store import Json
 from swacal_ray.store.documents import encode_table
-from swacal_ray.store.spreadsheet import encode_csv
 
-_SHOWN_SUSPECTS = 20
-_RESERVED = re.compile(rf"id|(true_)?labels?|confidence|{SOFTMAX}|novelty|unknown|unit|(log_prob|logit|prob)s?(_.+)?")
+_RESERVED = re.compile(
+    rf"id|(true_)?labels?|confidence|{SOFTMAX}|digest|prediction|nll|novelty|unknown|unit|(log_prob|logit|prob)s?(_.+)?"
+)
 
 
 def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json:
@@ -42,9 +41,7 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
             chosen = predictions = {name: unknowns.mark(name, p) if unknowns else p for name, p in predictions.items()}
         for split, values in predictions.items():
             is_whole = split != CORRUPTED
-            table = (
-                _with(values.to_table(), plan.held_out[split].extra) if is_whole else corruption_table(values, VARIANTS)
-            )
+            table = _with(values.to_table(), plan.held_out[split]) if is_whole else corruption_table(values, VARIANTS)
             out.write(f"predictions/{candidate.name}.{split}.parquet", encode_table(table))
         blueprint = candidate.spec.model_dump(mode="json", exclude=SHARED)
         methods[candidate.name] = row_of(plan, candidate, predictions, reference) | {"blueprint": blueprint}
@@ -52,8 +49,6 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
         methods[name]["seeds"] = spreads
 
     decisions, refusals = ship(plan, selected.spec, chosen, unknowns, out)
-    suspects = label_issues(graph, chosen)
-    out.write(LABEL_ISSUES, encode_csv(suspects), is_checked=False)
     test, columns = chosen["test"], dataset.splits["test"].extra
     report = {
         "name": plan.run.name,
@@ -65,7 +60,7 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
         "by_class": by_class(test, dataset.classes, options.bins),
         "confusion": confusion(test),
         "unknown": unknowns and unknowns.summary(chosen),
-        "label_issues": {"count": len(suspects), "first": suspects[:_SHOWN_SUSPECTS].to_pylist()},
+        "label_issues": write_label_issues(graph, chosen, out),
         "prevalence_only": prevalence_only(test, chosen["val"].labels, options.bins),
         "slices": {
             column: {value: score(test.take(rows), options.bins) for value, rows in slices(columns, column).items()}
@@ -84,9 +79,10 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
     return report | {"notes": refusals + [n for part in (*graph.methods, *graph.scorers) for n in part.notes(report)]}
 
 
-def _with(table: pa.Table, extra: Mapping[str, list[str]]) -> pa.Table:
-    """The manifest's further columns, renamed where a reader of predictions would take one for its own."""
-    for name, cells in extra.items():
+def _with(table: pa.Table, split: Split) -> pa.Table:
+    """Each file's digest, and the manifest's further columns, renamed where one would pass for ours."""
+    table = table.append_column("digest", pa.array(split.digests, pa.string()))
+    for name, cells in split.extra.items():
         while _RESERVED.fullmatch(column_name(name)) or name in table.column_names:
             name = f"manifest_{name}"
         table = table.append_column(name, pa.array(cells, pa.string()))

@@ -82,7 +82,11 @@ class Plan:
         return self.dataset.splits | self.held_out
 
     def fold_rows(self, fold: int) -> Ints:
-        return np.flatnonzero(folds_of(self.dataset.splits["train"].units, _FOLDS) == fold)
+        """Without the units of a class that would lie wholly in the fold, and so never be learned."""
+        train = self.dataset.splits["train"]
+        inside = folds_of(train.units, _FOLDS) == fold
+        needed = train.units[~np.isin(train.labels, train.labels[~inside])]
+        return np.flatnonzero(inside & ~np.isin(train.units, needed))
 
     @cached_property
     def train_rows(self) -> Ints:

@@ -88,7 +88,8 @@ class Stage:
     @property
     def is_as_in_format_1(self) -> bool:
         unchanged = (s.version == 1 and not s.code and s.settings.keys() <= format1.SETTINGS for s in self.lineage)
-        return self.plan.began_in_format_1 and self.plan.dataset.pack.version == 1 and all(unchanged)
+        plan = self.plan
+        return plan.began_in_format_1 and plan.fold is None and plan.dataset.pack.version == 1 and all(unchanged)
 
     def record(self) -> Json | None:
         """What it noted when it last ran, which is written after its outputs."""

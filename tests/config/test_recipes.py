@@ -22,13 +22,18 @@ def test_a_command_that_was_written_for_sgd_gets_what_it_always_got(recipe, give
 @pytest.mark.parametrize("given", ["seed=1", "model.name=resnet50", "train.optimizer=adamw train.lr=3e-5"])
 def test_any_other_starts_from_a_probe(given):
     train = load_settings("images", given.split()).train
-    assert (train.probe, train.optimizer, train.soup) == (True, "adamw", (0.3, 1, 3))
+    assert (train.probe, train.optimizer, train.soup) == (True, "adamw", (0, 0.3, 1, 3))
 
 
 @pytest.mark.parametrize("recipe", ["cifar10", "gestures"])
 @pytest.mark.parametrize("given", ["train.epochs=3", "train.optimizer=muon train.lr=0.2 model.name=mine:net"])
 def test_small_networks_from_scratch_get_muon(recipe, given):
     assert load_settings(recipe, given.split()).train.optimizer == "muon"
+
+
+def test_a_sweep_over_long_cycles_gets_a_tail_that_holds_them():
+    settings = load_settings("cifar10", ["sweep.cycle_epochs=0.25,0.5,1,2"])
+    assert (settings.train.optimizer, settings.tail_epochs) == ("muon", 4)
 
 
 def test_a_gpu_trains_the_whole_network_unless_the_command_is_for_sgd(tmp_path):

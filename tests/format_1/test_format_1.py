@@ -135,6 +135,26 @@ def test_another_report_of_it_trains_nothing_and_a_new_run_gives_the_same_bits(s
 
 
 @pytest.mark.slow
+def test_it_is_evaluated_as_it_is_and_obeying_the_message_adds_what_it_lacks(stored, updates):
+    run = stored("finished")
+    figures = swacal_ray.evaluate(run, COMMON["data.path"])
+    assert (figures["unknown_share"], "name=NAME eval.unknown_share=0.05" in figures["notes"][-1]) == (None, True)
+    with pytest.raises(swacal_ray.InputError, match="stored in format 1"):
+        swacal_ray.monitor(run, "new")
+    again = repeat("finished", name=run.name, **{"eval.unknown_share": 0.05})
+    assert (again.path, updates, swacal_ray.monitor(run, "new")["n"] > 0) == (run, [], True)
+    assert swacal_ray.evaluate(run, COMMON["data.path"])["nll"] == pytest.approx(figures["nll"])
+
+
+@pytest.mark.slow
+def test_its_folds_are_trained_apart_from_it(stored, updates):
+    original = shutil.copytree(stored("finished"), Path("original").absolute())
+    assert repeat("finished", **{"eval.choose_on": 1000}).report["cross_fitted"]
+    assert len(updates) > 100
+    assert_same(stored("finished"), original, ["sgd.test", "swa.test"])
+
+
+@pytest.mark.slow
 def test_no_work_is_lost_whichever_write_of_its_first_resume_fails(stored, monkeypatch, updates):
     write, room = Folder.write, [0]
 

@@ -22,7 +22,7 @@ from swacal_ray.networks.classifier import Classifier
 from swacal_ray.networks.layers import depths
 from swacal_ray.swa.world import World
 from swacal_ray.training import tokens
-from swacal_ray.training.linear_head import fit_head
+from swacal_ray.training.linear_head import cross_fitted, fit_head
 from swacal_ray.training.optimizers import OPTIMIZERS
 from swacal_ray.training.state import Optimization, TrainState
 
@@ -59,6 +59,14 @@ def test_the_head_is_that_of_a_logistic_regression_and_noise_gets_a_strong_penal
     expected = peer.fit(features.double(), labels).predict_proba(features.double())
     np.testing.assert_allclose((features @ weight.T + bias).softmax(1), expected, atol=5e-3)
     assert penalty < 100 < fit_head(noise, labels, np.arange(300), 3)[2]
+
+
+def test_cross_fitted_heads_dispute_the_wrong_labels_even_where_one_head_could_learn_them_by_heart():
+    generator, truth = torch.Generator().manual_seed(0), torch.arange(150) % 3
+    features = torch.randn(150, 300, generator=generator) + 6 * torch.eye(3, 300)[truth]
+    labels = torch.where(torch.arange(150) < 15, (truth + 1) % 3, truth)
+    own = cross_fitted(features, labels, np.arange(150), 3).softmax(1)[torch.arange(150), labels]
+    assert (own.argsort()[:15] < 15).sum() >= 14
 
 
 def test_parameters_are_ordered_by_their_blocks():
@@ -100,7 +108,7 @@ def test_a_transformer_takes_any_size(size, enlarged):
 
 @pytest.mark.slow
 class TestWholeRuns:
-    def test_the_probe_learns_the_trunk_starts_from_it_and_the_soup_is_the_mean_of_three(self, tuned):
+    def test_the_probe_learns_the_trunk_starts_from_it_and_the_soup_is_their_mean_with_three_tails(self, tuned):
         plan, report = tuned
         assert report["methods"]["probe"]["test"]["accuracy"] > 0.7
         assert report["stages"]["trunk"]["history"][0]["train_accuracy"] > 0.6
@@ -113,7 +121,7 @@ class TestWholeRuns:
         assert shipped.keys() == initial.keys()
         for key, value in initial.items():
             if key.startswith(("blocks.5", "norm", "head")):
-                torch.testing.assert_close(soup[key], sum(one[key] for one in ingredients) / 3)
+                torch.testing.assert_close(soup[key], sum(one[key] for one in (probe, *ingredients)) / 4)
                 assert not soup[key].equal(probe[key]), key
             else:  # what is frozen is stored once, and shipped
                 assert (key in soup, shipped[key].equal(value)) == (False, True), key

@@ -19,6 +19,12 @@ def test_only_as_many_folds_are_trained_as_the_choice_needs(images, tmp_path, wa
     assert (len(plan.dataset.splits["val"]), len(plan.folds)) == (30, folds)
 
 
+def test_no_fold_holds_all_that_there_is_of_a_class(tmp_path):
+    make_images(data := make_images(tmp_path / "data"), classes=("rare",), count=3, seed=1)
+    plan = plan_here(tiny(data, tmp_path, "eval.choose_on=1000"))
+    assert [len(set(plan.dataset.splits["train"].labels[fold.train_rows])) for fold in plan.folds] == [4] * 4
+
+
 @pytest.mark.slow
 def test_the_choice_and_the_temperature_rest_on_val_and_the_folds_and_the_networks_are_the_same(
     finished, images, tmp_path

@@ -35,10 +35,10 @@ def read_manifest(settings: Settings) -> Manifest:
     return choose(manifest, settings)
 
 
-def read_other(location: str, settings: Settings) -> Manifest:
+def read_other(location: str, settings: Settings, **for_table: str | None) -> Manifest:
     """A further data set, as a folder or a table. It has the main one's columns, but need not have its splits."""
     if location.lower().endswith(TABLES):
-        return _read(settings, path=None, manifest=location, source=None, split_column=None)
+        return _read(settings, manifest=location, source=None, **{"path": None, "split_column": None} | for_table)
     own = None if settings.data.source in SOURCES else settings.data.source
     return _read(settings, path=location, manifest=None, source=own)
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from swacal_ray.networks.classifier import CONFIDENCE
 from swacal_ray.training.optimizers.base import Optimizer
 
 _ADAM_SHARE = 0.3  # of the rate
@@ -15,7 +16,8 @@ class Muon(Optimizer):
     autocasts = True
 
     def groups(self, parameters: dict[str, Tensor]) -> list[dict[str, Any]]:
-        hidden = [one for name, one in parameters.items() if one.ndim > 1 and name.endswith("weight")][:-1]
+        weights = {name: one for name, one in parameters.items() if one.ndim > 1 and name.endswith("weight")}
+        hidden = [one for name, one in weights.items() if not name.startswith(CONFIDENCE)][:-1]
         others = [one for one in parameters.values() if not any(one is weight for weight in hidden)]
         return [{"params": hidden, "hidden": True}, {"params": others, "lr": _ADAM_SHARE, "weight_decay": 0}]
 

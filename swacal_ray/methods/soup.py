@@ -10,6 +10,7 @@ from swacal_ray.methods.base import Method
 from swacal_ray.methods.swa import mean_of
 from swacal_ray.stages.derive import Derive
 from swacal_ray.stages.plan import Plan
+from swacal_ray.stages.probe import FitProbe
 from swacal_ray.stages.stage import Stage
 from swacal_ray.stages.train import Train, Trunk, baseline
 
@@ -27,7 +28,7 @@ class Soup(Method):
 
     def stages(self, plan: Plan, earlier: Sequence[Stage]) -> list[Stage]:
         """The probe is the training at the rate 0, and the baseline that at the plain rate: those cost nothing more."""
-        given: dict[float, Stage] = {1: baseline(plan)} | {0: probe for probe in Trunk(plan).parents}
+        given: dict[float, Stage] = {1: baseline(plan)} | ({0: FitProbe(plan)} if plan.settings.train.probe else {})
         factors = [one for one in plan.settings.train.soup or (0.3, 1, 3) if one or one in given]
         return [Derive(self.name, [given.get(one) or Ingredient(plan, one) for one in factors], mean_of)]
 

@@ -102,13 +102,12 @@ def promote(run: Run | str | Path, name: str, settings: Mapping[str, Any] | None
     return promote(_place(run), name, _given(settings))
 
 
-def prepare(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> str:
-    """Check and pack the data without training. Returns where the pack lies."""
+def prepare(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Check and pack the data without training. Returns what it found, which it also saves as `file`."""
     checked = load_settings(recipe, settings)
-    from swacal_ray.commands.driver import Driver
+    from swacal_ray.commands.prepare import prepare
 
-    with Driver(checked) as driver:
-        return driver.datasets()[0].pack.folder.url
+    return prepare(checked)
 
 
 def load(run: Run | str | Path, method: str | None = None) -> Predictor:

@@ -99,7 +99,10 @@ def sweep(recipe: Recipe, overrides: Overrides = None) -> None:
 @app.command()
 def prepare(recipe: Recipe, overrides: Overrides = None) -> None:
     """Check and pack the data without training. Optional: train does it when needed."""
-    print(f"Packed in {api.prepare(recipe, parse_overrides(overrides or ()))}")
+    found = api.prepare(recipe, parse_overrides(overrides or ()))
+    from swacal_ray.reporting.terminal import print_data
+
+    print_data(found)
 
 
 @app.command()

@@ -10,6 +10,7 @@ import numpy as np
 
 from swacal_ray.calibration.base import Labelled, Outputs, Scorer
 from swacal_ray.calibration.guarantees import most_missed
+from swacal_ray.calibration.temperature import fit_temperature
 from swacal_ray.metrics import Floats
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 UNKNOWN_SHARE = 0.05
 SIGNS = ("distance", "softmax", "logit")
 """Of strangeness: far from every class, a small lead over the other classes, and a low top logit."""
+_WEIGHTS, _FAR = (0.25, 1, 0.25), 1.5
 
 
 class Novelty(Scorer):
@@ -30,15 +32,17 @@ class Novelty(Scorer):
 
         assert seen.outputs.features is not None
         state = fit_gaussians(seen.outputs.features, seen.labels, val.outputs.logits.shape[1])
+        state["temperature"] = state["rest"].new_tensor(fit_temperature(val.outputs.logits.numpy(), val.labels.numpy()))
         usual = signs(state, val.outputs)
         state |= {"usual": usual.mean(0), "spread": usual.std(0, correction=0).clamp(min=1e-3)}
-        together = ((usual - state["usual"]) / state["spread"]).sum(1)
-        return state | {"joint_spread": together.std(correction=0).clamp(min=1)}
+        weights = usual.new_tensor(_WEIGHTS)
+        together = (usual - state["usual"]) / state["spread"] @ weights
+        return state | {"weights": weights / together.std(correction=0).clamp(min=1)}
 
     def apply(self, state: Mapping[str, Tensor], outputs: Outputs) -> Tensor:
         """A great distance counts by itself, as a network can be surer of a stranger than of its own data."""
         each = (signs(state, outputs) - state["usual"]) / state["spread"]
-        return (each.sum(1) / state["joint_spread"]).maximum(each[:, 0] - 1)
+        return (each @ state["weights"]).maximum(each[:, 0] - _FAR)
 
 
 def signs(state: Mapping[str, Tensor], outputs: Outputs) -> Tensor:
@@ -48,7 +52,7 @@ def signs(state: Mapping[str, Tensor], outputs: Outputs) -> Tensor:
     from swacal_ray.calibration.gaussians import distances
 
     assert outputs.features is not None
-    ranked = outputs.logits.clamp(min=-100).sort(dim=1, descending=True).values
+    ranked = (outputs.logits.clamp(min=-100) / state["temperature"]).sort(dim=1, descending=True).values
     distance = distances(state, outputs.features).amin(1).clamp(min=1e-3).log()
     return torch.stack([distance, ranked[:, 1:].logsumexp(1) - ranked[:, 0], ranked.mean(1) - ranked[:, 0]], 1)
 

@@ -205,6 +205,6 @@ class Driver(ExitStack):
             self.display(Status("Packing"))  # one task on this machine, so Ray Data would only add its start
             return pack_here(write, shards, manifest)
         count = len(manifest.examples)
-        progress = Counted("Packing", count - sum(len(sources) for _, sources in shards), count)
+        progress = Counted("Packing", count - sum(map(len, shards)), count)
         self.display(progress)
-        return self.map(write, shards, lambda shard, _: progress.add(len(shard[1])), reading=manifest.root)
+        return self.map(write, shards, lambda shard, _: progress.add(len(shard)), reading=manifest.root)

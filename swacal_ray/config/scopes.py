@@ -26,7 +26,7 @@ _SCOPES = {
     "sweep": "sweep",
     # Where the data lies is not what it is: its content is hashed instead, which also shows what was skipped.
     "none": "recipe name storage replace data.source data.path data.manifest data.path_column data.label_column "
-    "data.exact_splits "
+    "data.exact_splits data.find_copies data.image_column "
     "data.split_column data.group_column data.cache data.stream data.skip_bad train.precision train.compile "
     "train.checkpoint_minutes sweep.concurrency sweep.deadline_minutes study cluster tracking",
 }

@@ -18,6 +18,7 @@ class Data(Section):
     manifest: Annotated[Location | None, Auto] = None
     cache: Annotated[Location | None, Auto] = None
     path_column: Annotated[str, Field(min_length=1)] = "path"
+    image_column: Annotated[str | None, Auto] = None
     label_column: Annotated[str, Field(min_length=1)] = "label"
     split_column: Annotated[str | None, Auto] = None
     group_column: Annotated[str | None, Auto] = None
@@ -32,6 +33,7 @@ class Data(Section):
     frames: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Auto] = None
     stream: bool = False
     skip_bad: bool = False
+    find_copies: bool = True
     split_seed: values.Seed = 0
     exact_splits: Annotated[bool | None, Auto] = None
     val_fraction: Share = 0.1
@@ -64,6 +66,7 @@ class Model(Section):
     name: str = "resnet18"
     pretrained: Annotated[bool | str | None, Field(union_mode="left_to_right"), Auto] = None
     checkpoint: Annotated[Location | None, Auto] = None
+    transform_input: Annotated[bool | None, Auto] = None
     dropout: Fraction = 0.2
     freeze: Annotated[float, Field(ge=0, le=1)] = 0
 

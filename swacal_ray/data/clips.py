@@ -5,6 +5,7 @@ Packing pays once for video decoding and resizing. Training then decodes only th
 
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".avi", ".webm", ".mov", ".mkv"})
+ANIMATED = ".gif"
 FOREIGN_VIDEO_SUFFIXES = frozenset({".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".3gp", ".ogv"})
 MAX_FRAMES = 100_000
 KEPT_PER_SAMPLED = 4
@@ -29,7 +31,7 @@ MIDDLE = 0.5
 
 _QUALITY = 95
 _HDR = {16: "PQ", 18: "HLG"}  # transfer curves, as ITU-T H.273 numbers them
-_CONTAINERS = "mov,avi,matroska"  # FFmpeg also knows playlists, which would make it open other files and hosts
+_CONTAINERS = "mov,avi,matroska,gif"  # FFmpeg also knows playlists, which would make it open other files and hosts
 
 Frame = NDArray[np.uint8]
 
@@ -78,14 +80,14 @@ def pack_video(data: bytes, size: int, frames: int, framing: Framing) -> bytes:
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableError(f"{stream.width}×{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
             packets = _whole_packets(stream)  # counted, since many files state no length or a wrong one
-            wanted = set(kept(sum(not packet.is_discard for packet in packets), frames).tolist())
+            wanted = Counter(_by_time([packet for packet in packets if not packet.is_discard], frames).tolist())
             pictures = (picture for packet in [*packets, None] for picture in stream.decode(packet))
             upright: Iterator[Image.Image] = (
-                _upright(picture) for number, picture in enumerate(pictures) if number in wanted
+                _upright(picture) for number, picture in enumerate(pictures) for _ in range(wanted[number])
             )
             return _record(framing.square(picture, size) for picture in upright)
     except av.FFmpegError as error:
-        raise UnreadableError(f"not an MP4, MOV, AVI, WebM or MKV video that decodes ({error.strerror})") from None
+        raise UnreadableError(f"not an MP4, MOV, AVI, WebM, MKV or GIF video that decodes ({error.strerror})") from None
 
 
 def sample_frames(record: bytes, phase: float, out: NDArray[np.uint8]) -> None:
@@ -102,7 +104,21 @@ def _upright(picture: "VideoFrame") -> Image.Image:
             f"it is HDR ({curve}), whose tones would be wrong. Convert it, as with `ffmpeg -i in.mov -vf "
             "zscale=t=linear,tonemap=hable,zscale=t=bt709:p=bt709:m=bt709,format=yuv420p out.mp4`"
         )
-    return picture.to_image().rotate(picture.rotation, expand=True)
+    matrix = picture.side_data.get("DISPLAYMATRIX")
+    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist() if matrix else np.eye(3)
+    image = picture.to_image()
+    if a * d < b * c:  # a mirror image, which FFmpeg's angle does not tell
+        image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+    return image.rotate(picture.rotation, expand=True)
+
+
+def _by_time(packets: list[Any], frames: int) -> NDArray[np.int64]:
+    """The numbers of the frames to keep. Where their rate varies, those that are on screen at even moments."""
+    evenly, times = kept(len(packets), frames), np.sort([packet.pts for packet in packets if packet.pts is not None])
+    if len(times) < max(len(packets), 3) or (gaps := np.diff(times)).max() <= 1.5 * gaps.min():
+        return evenly
+    count, length = KEPT_PER_SAMPLED * frames, times[-1] - times[0] + np.median(gaps)
+    return np.searchsorted(times, times[0] + (np.arange(count) + MIDDLE) * length / count, side="right") - 1
 
 
 def _whole_packets(stream: "VideoStream") -> list[Any]:
@@ -112,7 +128,9 @@ def _whole_packets(stream: "VideoStream") -> list[Any]:
     for packet in (packet for packet in container.demux() if packet.size):
         packets += [packet] if packet.stream is stream else []
         seconds = max(seconds, float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * packet.time_base))
-    if stream.frames:  # AVI also counts frames that were dropped, and numbers its packets by frame
+    if "mov" in container.format.name:  # its index lists only the frames that an edit needs, each with its place
+        is_cut = len(packets) < len(stream.index_entries) - 2
+    elif stream.frames:  # AVI also counts frames that were dropped, and numbers its packets by frame
         last = max((packet.pts or packet.dts or 0 for packet in packets), default=0)
         is_cut = (last + 1 if container.format.name == "avi" else len(packets)) < stream.frames - 2
     else:  # only a duration, in microseconds, which is that of the longest stream

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from swacal_ray.config import Settings
 from swacal_ray.data import clips, images
+from swacal_ray.data.companions import companions
 from swacal_ray.data.deep_colour import is_deep_colour
 from swacal_ray.data.framing import Framing
 from swacal_ray.store import Folder
@@ -68,9 +69,10 @@ def suffix(path: str) -> str:
 
 
 def read_example(folder: Folder, name: str, frames: int | None) -> Content:
-    if not frames or suffix(name) in clips.VIDEO_SUFFIXES | clips.FOREIGN_VIDEO_SUFFIXES:
+    if not frames or suffix(name) in {*clips.VIDEO_SUFFIXES, *clips.FOREIGN_VIDEO_SUFFIXES, clips.ANIMATED}:
         return folder.read(name)
-    names = clips.in_numeric_order([file for file in (folder / name).names() if suffix(file) in images.SUFFIXES])
+    pictures = {file for file in (folder / name).names() if suffix(file) in images.SUFFIXES}
+    names = clips.in_numeric_order(sorted(pictures - companions(pictures)))
     if len(names) < 2 and folder.size(name) is not None:  # a file after all, whatever its name
         return folder.read(name)
     return (folder / name).read_all([names[position] for position in clips.kept(len(names), frames)])

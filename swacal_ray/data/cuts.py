@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from swacal_ray.config import Settings, fingerprint
 from swacal_ray.data.exact_splits import cut_exactly
 from swacal_ray.data.manifest import Example, Manifest
-from swacal_ray.data.splits import cut_by_name
+from swacal_ray.data.splits import cut_by_hash
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Cutter:
 
     def as_before(self, earlier: Mapping[str, str]) -> Cut:
         """`earlier` has the splits that examples were in before, by their digests."""
-        kept, fresh = self.by_name(earlier), self.by_name({})
+        kept, fresh = self.by_hash(earlier), self.by_hash({})
         ours, usual = Counter(kept.splits), Counter(fresh.splits)
         # Growth never does this. New groups that join held-out examples to others do, and so does a part of the data.
         if starved := [split for split in ("train", "val", "test") if ours[split] + 3 < usual[split] / 2]:
@@ -63,10 +63,12 @@ class Cutter:
             return replace(fresh, notes=[note])
         return kept
 
-    def by_name(self, earlier: Mapping[str, str]) -> Cut:
+    def by_hash(self, earlier: Mapping[str, str]) -> Cut:
         examples, kept = self._examples, [earlier.get(digest) for digest in self._digests]
         for number, (source, fractions) in enumerate(self._passes):
-            examples = cut_by_name(examples, self._units, fractions, self._seed, source, kept, f"{source}{number}")
+            examples = cut_by_hash(
+                examples, self._digests, self._units, fractions, self._seed, source, kept, f"{source}{number}"
+            )
         return self._of(examples)
 
     def knows_any(self, earlier: Mapping[str, str]) -> bool:

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from swacal_ray.config import Settings, fingerprint
 from swacal_ray.data.cuts import Cut, Cutter
-from swacal_ray.data.manifest import OPEN, SPLITS, Example, Manifest
+from swacal_ray.data.duplicates import near_copies
+from swacal_ray.data.leaks import Leaks
+from swacal_ray.data.manifest import OPEN, SPLITS, Example
 from swacal_ray.data.pack import Pack, Spans
 from swacal_ray.data.packing import Packer, pack_here, packed
 from swacal_ray.data.sources import read_manifest
@@ -63,6 +65,10 @@ class Dataset:
     notes: list[str]
     skipped: int
     cut: Cut
+    leaked: str | None = None
+    """A fingerprint of the held-out examples that are left out, as they have copies or group mates elsewhere."""
+    copies: Sequence[list[str]] = ()
+    """The ids in each set of copies."""
 
     def describe(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
@@ -77,48 +83,61 @@ class Uncut:
     """The data, listed and packed."""
 
     def __init__(self, settings: Settings, write_shards: Packer = pack_here) -> None:
-        self._manifest, self._pack, self._digests, self._spans = packed(read_manifest(settings), settings, write_shards)
-        self._settings, self._units = settings, find_units(self._manifest.examples, self._digests)
-        self.cutter = Cutter(self._manifest, self._digests, self._units, settings)
+        self._manifest, self._pack, self._digests, self._spans, sketches = packed(
+            read_manifest(settings), settings, write_shards
+        )
+        examples, digests = self._manifest.examples, self._digests
+        pairs = near_copies(sketches, bool(settings.data.frames)).tolist() if settings.data.find_copies else []
+        self._settings, self._units = settings, find_units(examples, digests, pairs)
+        self._copies = _sets_of(examples, find_units([e._replace(group="") for e in examples], digests, pairs))
+        self.cutter = Cutter(self._manifest, digests, self._units, settings)
+
+    def as_in_format_1(self) -> Dataset:
+        """That cut exactly, and knew no copies but identical files."""
+        units = find_units(self._manifest.examples, self._digests)
+        return self.split(Cutter(self._manifest, self._digests, units, self._settings).exactly())
 
     def cut(self, earlier: Mapping[str, str]) -> Dataset:
         """`earlier` has the splits that examples were in before, by their digests."""
         if self.cutter.knows_any(earlier):
             return self.split(self.cutter.as_before(earlier))
-        return self.split(self.cutter.exactly() if self._settings.exact_splits else self.cutter.by_name({}))
+        return self.split(self.cutter.exactly() if self._settings.exact_splits else self.cutter.by_hash({}))
 
     def split(self, cut: Cut) -> Dataset:
         manifest, data, noun = self._manifest, self._settings.data, self._pack.codec.noun
         examples, classes = manifest.examples, manifest.classes
         sizes = {"train": data.train_size, "val": data.val_size, "test": data.test_size}
-        splits, content = {}, []
+        splits, content, leaks = {}, [], Leaks(examples, self._units, data.find_copies)
         for name in (*SPLITS, OPEN):
             rows = [row for row, split in enumerate(cut.splits) if split == name]
             rows = [rows[kept] for kept in thin([examples[row] for row in rows], sizes.get(name), data.split_seed)]
             if rows or (name == "train" and self._settings.model.checkpoint):
-                own = [examples[row] for row in rows]
-                splits[name] = Split.of(
-                    own, classes, self._units[rows], self._spans[rows], [self._digests[row] for row in rows]
-                )
-                content += [
-                    (name, e.id, e.label, e.group, self._digests[row]) for row, e in zip(rows, own, strict=True)
-                ]
+                content += [(name, (e := examples[row]).id, e.label, e.group, self._digests[row]) for row in rows]
+                if (rows := leaks.without(name, rows)) or name == "train":
+                    own, digests = [examples[row] for row in rows], [self._digests[row] for row in rows]
+                    splits[name] = Split.of(own, classes, self._units[rows], self._spans[rows], digests)
             elif name in ("train", "val", "test"):
                 raise InputError(f"No {noun} of the chosen classes is left for the {name} split.")
 
-        notes = [*manifest.notes, *cut.notes, *_copies_across_splits(manifest, self._digests)]
+        notes = [*manifest.notes, *cut.notes, *self._copy_notes, *leaks.notes]
         for name in ("train", "val", "test"):
             absent = [classes[label] for label in np.setdiff1d(range(len(classes)), splits[name].labels)]
             if absent and len(splits[name]):
                 notes.append(f"The {name} split has no {noun}s of {some(absent)}.")
-        return Dataset(self._pack, classes, splits, fingerprint(classes, content), notes, len(manifest.faults), cut)
+        whole = fingerprint(classes, content)
+        return Dataset(
+            self._pack, classes, splits, whole, notes, len(manifest.faults), cut, leaks.fingerprint, self._copies
+        )
+
+    @property
+    def _copy_notes(self) -> list[str]:
+        count, sets = sum(map(len, self._copies)), [" = ".join(ids[:3]) for ids in self._copies[:2]]
+        note = f"{count:,} examples are copies of one another, in {len(self._copies):,} set(s) that each count once"
+        return [f"{note}: {some(sets)}."] * bool(count)
 
 
-def _copies_across_splits(manifest: Manifest, digests: list[str]) -> list[str]:
-    copies: dict[str, dict[str, str]] = defaultdict(dict)
-    for example, digest in zip(manifest.examples, digests, strict=True):
-        copies[digest].setdefault(example.split, example.id)
-    shared = [" = ".join(ids.values()) for ids in copies.values() if len(ids) > 1]
-    if not shared:
-        return []
-    return [f"{len(shared):,} identical file(s) lie in two supplied splits, which flatters results: {some(shared, 3)}."]
+def _sets_of(examples: Sequence[Example], units: NDArray[np.int64]) -> list[list[str]]:
+    sets = defaultdict(list)
+    for row in np.flatnonzero(np.bincount(units)[units] > 1).tolist():
+        sets[units[row]].append(examples[row].id)
+    return list(sets.values())

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -51,11 +52,31 @@ def decode(data: bytes, size: int, framing: Framing) -> NDArray[np.uint8]:
         why = "not an image in a known format" if data else "the file is empty"
         raise UnreadableError(f"it is DICOM. {FROM_DICOM}" if data[128:132] == b"DICM" else why) from None
     except Exception as error:  # on damaged files Pillow's decoders raise almost anything
+        if "MAX_TEXT" in str(error) and len(lean := _without_text(data)) < len(data):
+            return decode(lean, size, framing)
         raise UnreadableError(reason(error)) from None
 
 
 def reason(error: BaseException) -> str:
     return str(error.__cause__ or error) or type(error).__name__
+
+
+def _without_text(png: bytes) -> bytes:
+    """Without its colour profile and comments, which change no pixel here. Pillow refuses large ones."""
+    parts, start = [png[:8]], 8
+    while start < len(png):
+        end = start + 12 + int.from_bytes(png[start : start + 4])
+        parts += [png[start:end]] * (png[start + 4 : start + 8] not in (b"iCCP", b"zTXt", b"iTXt", b"tEXt"))
+        start = end
+    return b"".join(parts)
+
+
+def deep_range(data: bytes) -> tuple[float, float, float] | None:
+    """The lowest and highest value of a grey picture of over 8 bits, and the one that would become white."""
+    with suppress(UnidentifiedImageError, ValueError), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        if image.mode.startswith(("I", "F")):
+            return float((values := np.asarray(image)).min()), float(values.max()), 1 if image.mode == "F" else 65535
+    return None
 
 
 def _open_only_page(image: Image.Image) -> None:
@@ -67,7 +88,8 @@ def _open_only_page(image: Image.Image) -> None:
     else:
         pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
     if pages > 1:
-        raise ValueError(f"it has several pages or frames ({pages:,}); save each as a file of its own")
+        remedy = "save each as a file of its own" + ", or use the `videos` recipe" * (image.format == "GIF")
+        raise ValueError(f"it has several pages or frames ({pages:,}); {remedy}")
 
 
 def _at_full_depth(image: Image.Image, data: bytes, framing: Framing) -> Image.Image:

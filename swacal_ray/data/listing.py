@@ -11,7 +11,7 @@ from typing import Any
 
 from swacal_ray.config import fingerprint
 from swacal_ray.data import images
-from swacal_ray.data.clips import FOREIGN_VIDEO_SUFFIXES, VIDEO_SUFFIXES
+from swacal_ray.data.clips import ANIMATED, FOREIGN_VIDEO_SUFFIXES, VIDEO_SUFFIXES
 from swacal_ray.data.codec import suffix
 from swacal_ray.data.manifest import locate
 from swacal_ray.store import Folder
@@ -31,7 +31,7 @@ def list_files(root: Folder) -> Stamps:
     prefix = root.url.removeprefix("s3://") + "/"
     paths = {path.removeprefix(prefix): info for path, info in found.items() if not path.endswith("/")}
     runs = tuple(path.partition(f"/{_LEASE}/")[0] + "/" for path in paths if f"/{_LEASE}/" in path)
-    shown = (path for path in paths if not path.startswith(runs) and not any(map(_is_hidden, path.split("/"))))
+    shown = (path for path in paths if not path.startswith(runs) and not any(map(is_hidden, path.split("/"))))
     return {path: _s3_stamp(paths[path]) for path in shown}
 
 
@@ -52,8 +52,12 @@ def find_clips(files: Stamps) -> Stamps:
     Empty folders and videos of other formats are included, so that they are reported and not passed over.
     """
     videos = {path: stamp for path, stamp in files.items() if suffix(path) in VIDEO_SUFFIXES | FOREIGN_VIDEO_SUFFIXES}
+    pictures = find_images(files)
+    # Frames are seldom kept as GIFs, so those are clips themselves, unless they are previews beside other videos.
+    if not videos and pictures and all(suffix(path) == ANIMATED for path in pictures):
+        return pictures
     frames = defaultdict(list)
-    for path, stamp in sorted(find_images(files).items()):
+    for path, stamp in sorted(pictures.items()):
         frames[posixpath.dirname(path)].append((path, stamp))
     beside_videos = {posixpath.dirname(path) for path in videos}
     children = Counter(posixpath.dirname(folder) for folder in frames if folder)
@@ -93,7 +97,7 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
     entries = list(os.scandir(folder))
     if prefix and any(entry.name == _LEASE for entry in entries):
         return
-    entries = [entry for entry in entries if not _is_hidden(entry.name)]
+    entries = [entry for entry in entries if not is_hidden(entry.name)]
     if prefix and not entries:
         yield prefix, ""
     for entry in entries:
@@ -103,7 +107,7 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
             yield prefix + entry.name, _local_stamp(entry.stat(follow_symlinks=entry.is_file()))
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
 

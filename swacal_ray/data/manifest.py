@@ -15,16 +15,24 @@ SPLITS = ("train", "holdout", "val", "calib", "test")
 OPEN = "open"
 """The split of examples whose classes the model never sees."""
 
+INSIDE = "\0"
+"""In the source of an example that lies inside a larger file, this stands between its name and its place."""
 SPLIT_NAMES = {
     "train": "train",
     "training": "train",
+    "trn": "train",
+    "trainset": "train",
     "val": "val",
     "valid": "val",
     "validation": "val",
+    "dev": "val",
+    "eval": "val",
     "calib": "calib",
     "calibration": "calib",
     "test": "test",
     "testing": "test",
+    "tst": "test",
+    "testset": "test",
 }
 
 
@@ -41,6 +49,9 @@ class Example(NamedTuple):
     """Where a label file names it, for messages."""
     extra: tuple[tuple[str, str], ...] = ()
     """The name and cell of each further column of a label file."""
+
+    def fault(self, why: str) -> str:
+        return f"{self.origin}{self.source.partition(INSIDE)[0]}: {why}"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Records in shards, cached under a fingerprint of the listing.
+"""Records in shards. Each file is packed once, and found again by its name and stamp.
 
 A shard is its records end to end, with a Parquet index. Any record can thus be read by itself, from a disk or with a
 ranged request to S3, so streamed data is shuffled exactly as data in memory is. A file of records is named by its
@@ -7,10 +7,10 @@ checksum and never changes, so packing a shard again disturbs no job that is rea
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from swacal_ray.config import fingerprint
 from swacal_ray.data.codec import Codec, Content
+from swacal_ray.data.duplicates import sketch
 from swacal_ray.data.images import UnreadableError, reason
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.errors import DamagedFileError, StorageError
@@ -26,12 +27,14 @@ from swacal_ray.store import Folder
 
 _SHARD_BYTES = 64 * 2**20  # of decoded examples
 _SHARD_EXAMPLES = 4096
+_BYTES_IN_FLIGHT = 2**28  # of the files that one task reads at once
+_INDEX = "index-"
 
 SPAN_COLUMNS = ("shard", "shard_checksum", "start", "end", "checksum")
 Spans = NDArray[np.int64]
-"""A row for each record: its shard's first row and checksum, the bytes where it starts and ends, and its checksum."""
-Shard = tuple[int, list[str]]
-"""Its first row, and the source of each of its examples."""
+"""A row for each record: its shard's number and checksum, the bytes where it starts and ends, and its checksum."""
+Shard = list[tuple[str, str]]
+"""The source and the stamp of each of its examples."""
 
 
 class Record(NamedTuple):
@@ -43,7 +46,7 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Pack:
-    """The examples of a manifest, in its order. Labels and splits are no part of it, so new ones repack nothing."""
+    """The files of one place. Labels and splits are no part of it, so new ones repack nothing."""
 
     folder: Folder
     count: int
@@ -54,20 +57,17 @@ class Pack:
 
     @classmethod
     def of(cls, manifest: Manifest, codec: Codec, cache: Folder) -> "Pack":
-        listing = [(example.source, example.stamp) for example in manifest.examples]
-        key = fingerprint(cls.version, manifest.root.url, listing, astuple(codec), *manifest.code.items())
-        return cls(cache / key, len(listing), codec)
+        key = fingerprint(cls.version, manifest.root.url, astuple(codec), *manifest.code.items())
+        return cls(cache / key, len(manifest.examples), codec)
 
     @property
     def example_bytes(self) -> int:
         """Once decoded."""
         return math.prod(self.codec.shape)
 
-    @property
-    def shards(self) -> list[range]:
-        """The rows of each shard."""
+    def in_shards(self, files: Shard) -> list[Shard]:
         length = max(1, min(_SHARD_EXAMPLES, _SHARD_BYTES // self.example_bytes))
-        return [range(start, min(start + length, self.count)) for start in range(0, self.count, length)]
+        return [files[start : start + length] for start in range(0, len(files), length)]
 
     def record(self, source: str, read: Callable[[str], Content]) -> Record:
         try:
@@ -81,31 +81,42 @@ class Pack:
             return Record("", b"", reason(error))
 
     def write_shard(self, shard: Shard, read: Callable[[str], Content], threads: int) -> None:
-        first_row, sources = shard
-        with ThreadPoolExecutor(threads) as pool:
+        (sources, stamps), number = zip(*shard, strict=True), int(fingerprint(shard), 16)
+        sizes = [
+            int(size) for size, colon, _ in (stamp.partition(":") for stamp in stamps) if colon and size.isdecimal()
+        ]
+        with ThreadPoolExecutor(min(max(_BYTES_IN_FLIGHT // max([*sizes, 1]), 1), threads)) as pool:
             digests, records, faults = zip(*pool.map(lambda source: self.record(source, read), sources), strict=True)
         data, ends = b"".join(records), np.cumsum(list(map(len, records)))
-        whole = zlib.crc32(data)
-        spans = [first_row] * len(ends), [whole] * len(ends), np.r_[0, ends[:-1]], ends, list(map(zlib.crc32, records))
-        index = {"digest": digests, "fault": pa.array(faults, pa.string())} | dict(
-            zip(SPAN_COLUMNS, spans, strict=True)
+        whole, looks = zlib.crc32(data), [self._look(record) for record in records]
+        spans = [number] * len(ends), [whole] * len(ends), np.r_[0, ends[:-1]], ends, list(map(zlib.crc32, records))
+        index = {"source": sources, "stamp": stamps, "digest": digests, "fault": pa.array(faults, pa.string())}
+        index |= dict(zip(("sketch", "darkest", "brightest"), zip(*looks, strict=True), strict=True))
+        self.folder.write(_records_file(number, whole), data)
+        self.folder.write_table(
+            f"{_INDEX}{number:012x}.parquet", pa.table(index | dict(zip(SPAN_COLUMNS, spans, strict=True)))
         )
-        self.folder.write(_records_file(first_row, whole), data)
-        self.folder.write_table(_index_file(first_row), pa.table(index))
 
-    def indexes(self) -> dict[range, pa.Table]:
-        """Those of the shards that are stored, in order. Each has a `digest`, any `fault`, and the span of each row."""
+    def _look(self, record: bytes) -> tuple[bytes, int, int]:
+        """Its sketch, and its darkest and brightest value."""
+        if not record:
+            return b"", 255, 0
+        pixels = replace(self.codec, frames=self.codec.frames and 3).decode([record])[0]
+        return sketch(pixels).tobytes(), int(pixels.min()), int(pixels.max())
+
+    def index(self) -> pa.Table | None:
+        """A row for each record that is stored, or that could not be made: then it has a `fault`."""
         stored = set(self.folder.names())
 
-        def read(rows: range) -> pa.Table | None:
-            with suppress(DamagedFileError):
-                index = self.folder.read_table(_index_file(rows.start))
-                return index if _records_file(rows.start, index["shard_checksum"][0].as_py()) in stored else None
+        def read(name: str) -> pa.Table | None:
+            with suppress(DamagedFileError, FileNotFoundError):
+                index = self.folder.read_table(name)
+                return index if _records_file(*spans_of(index)[0, :2]) in stored else None
             return None
 
-        shards = [rows for rows in self.shards if _index_file(rows.start) in stored]
         with ThreadPoolExecutor(16) as threads:
-            return {rows: index for rows, index in zip(shards, threads.map(read, shards), strict=True) if index}
+            parts = list(filter(None, threads.map(read, sorted(name for name in stored if name.startswith(_INDEX)))))
+        return pa.concat_tables(parts) if parts else None
 
     def read(self, spans: Spans, phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
         """Those examples, decoded."""
@@ -117,19 +128,15 @@ class Pack:
         return self.codec.decode(records, phases)
 
     def read_images(self, spans: Mapping[str, Spans]) -> dict[str, NDArray[np.uint8]]:
-        """The same for a pack of images and several ascending lists, reading every shard once."""
+        """The same for a pack of images and several lists, reading every shard once."""
         pixels = {name: np.empty((len(rows), *self.codec.shape), np.uint8) for name, rows in spans.items()}
-        for first_row, shard in self._shards_of(np.concatenate(list(spans.values()))):
+        for number, checksum in np.unique(np.concatenate(list(spans.values()))[:, :2], axis=0).tolist():
+            self._check(file := _records_file(number, checksum), data := self.folder.read(file), checksum)
+            shard = np.frombuffer(data, np.uint8).reshape(-1, *self.codec.shape)
             for name, rows in spans.items():
-                start, stop = np.searchsorted(rows[:, 0], [first_row, first_row + 1])
-                pixels[name][start:stop] = shard[rows[start:stop, 2] // self.example_bytes]
+                own = rows[:, 0] == number
+                pixels[name][own] = shard[rows[own, 2] // self.example_bytes]
         return pixels
-
-    def _shards_of(self, spans: Spans) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-        for first_row, checksum in spans[np.unique(spans[:, 0], return_index=True)[1], :2].tolist():
-            name = _records_file(first_row, checksum)
-            self._check(name, data := self.folder.read(name), checksum)
-            yield first_row, np.frombuffer(data, np.uint8).reshape(-1, *self.codec.shape)
 
     def _check(self, name: str, data: bytes, checksum: int) -> None:
         if zlib.crc32(data) != checksum:
@@ -140,9 +147,5 @@ def spans_of(table: pa.Table) -> Spans:
     return np.column_stack([table[name] for name in SPAN_COLUMNS])
 
 
-def _records_file(first_row: int, checksum: int) -> str:
-    return f"records-{first_row:09d}-{checksum:08x}.bin"
-
-
-def _index_file(first_row: int) -> str:
-    return f"index-{first_row:09d}.parquet"
+def _records_file(number: int, checksum: int) -> str:
+    return f"records-{number:012x}-{checksum:08x}.bin"

@@ -4,19 +4,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from swacal_ray.config import Settings
 from swacal_ray.data.codec import Codec
+from swacal_ray.data.duplicates import SHAPE, Sketches
+from swacal_ray.data.images import deep_range
 from swacal_ray.data.listing import stamp_all
-from swacal_ray.data.manifest import Manifest
+from swacal_ray.data.manifest import INSIDE, Manifest
 from swacal_ray.data.pack import Pack, Shard, Spans, spans_of
 from swacal_ray.errors import InputError, some
 from swacal_ray.store import Folder
 
 _LISTED = 1000
+_NARROW = 64  # of the 256 values that a packed pixel can have
 
 Packer = Callable[[Callable[[Shard], None], list[Shard], Manifest], None]
 """Calls a function that writes a shard, for each of those shards of a manifest."""
@@ -28,17 +32,24 @@ def pack_here(write: Callable[[Shard], None], shards: list[Shard], manifest: Man
         write(shard)
 
 
-def packed(manifest: Manifest, settings: Settings, write_shards: Packer) -> tuple[Manifest, Pack, list[str], Spans]:
-    """The manifest of the examples that can be read, and for each a hash of its content and where its record lies."""
+class Packed(NamedTuple):
+    """The examples that can be read, and for each a hash of its content, where its record lies, and its sketch."""
+
+    manifest: Manifest
+    pack: Pack
+    digests: list[str]
+    spans: Spans
+    sketches: Sketches
+
+
+def packed(manifest: Manifest, settings: Settings, write_shards: Packer) -> Packed:
     if len(manifest.faults) > len(manifest.examples) / 10 and not settings.data.skip_bad:
         raise refusal(manifest.faults, manifest.advice)  # not worth packing the rest to look for more
-    pack = Pack.of(_stamped(manifest), Codec.of(settings), Folder.at(settings.cache))
-    index = _completed(pack, manifest, write_shards)
+    pack = Pack.of(manifest, Codec.of(settings), Folder.at(settings.cache))
+    index = _completed(pack, _stamped(manifest), write_shards)
 
     unread, reasons = np.array(index["fault"].is_valid()), index["fault"].to_pylist()
-    faults = [
-        f"{e.origin}{e.source}: {why}" for e, why in compress(zip(manifest.examples, reasons, strict=True), unread)
-    ]
+    faults = [e.fault(why) for e, why in compress(zip(manifest.examples, reasons, strict=True), unread)]
     faults = [*manifest.faults, *faults]
     if faults and not settings.data.skip_bad:
         raise refusal(faults, manifest.advice)
@@ -47,7 +58,24 @@ def packed(manifest: Manifest, settings: Settings, write_shards: Packer) -> tupl
     skipped = [f"Skipped {len(faults):,} bad {pack.codec.noun}(s): {some(faults, 3)}."] if faults else []
     examples = list(compress(manifest.examples, ~unread))
     manifest = replace(manifest, examples=examples, faults=faults, notes=[*manifest.notes, *skipped])
-    return manifest, pack, list(compress(index["digest"].to_pylist(), ~unread)), spans_of(index)[~unread]
+    index = index.filter(~unread)
+    if not settings.data.window and index["brightest"].to_numpy().max() - index["darkest"].to_numpy().min() < _NARROW:
+        _check_depth(manifest)
+    sketches = np.frombuffer(b"".join(index["sketch"].to_pylist()), np.int8).reshape(-1, *SHAPE)
+    return Packed(manifest, pack, index["digest"].to_pylist(), spans_of(index), sketches)
+
+
+def _check_depth(manifest: Manifest) -> None:
+    """Only its owner knows which band of a thermal camera's or a scanner's values matters."""
+    assert manifest.read is not None
+    contents = map(manifest.read, (e.source for e in manifest.examples[:: max(len(manifest.examples) // 200, 1)]))
+    files = (file for content in contents for file in (content.values() if isinstance(content, dict) else [content]))
+    if ranges := list(filter(None, map(deep_range, files))):
+        low, high, white = min(one[0] for one in ranges), max(one[1] for one in ranges), ranges[0][2]
+        raise InputError(
+            f"The pictures have values from about {low:g} to {high:g}, on a scale up to {white:g}, and would all be "
+            f"nearly one grey. Say which become black and white, as in data.window={low:g},{high:g}."
+        )
 
 
 def _stamped(manifest: Manifest) -> Manifest:
@@ -59,19 +87,28 @@ def _stamped(manifest: Manifest) -> Manifest:
 
 
 def _completed(pack: Pack, manifest: Manifest, write_shards: Packer) -> pa.Table:
-    """The whole index. Stored shards are kept, so an interrupted pack resumes."""
-    read, indexes, sources = manifest.read, pack.indexes(), [example.source for example in manifest.examples]
+    """A row of the index for each example. What is stored is kept, so only new and changed files are packed."""
+    read, files = manifest.read, [(example.source, example.stamp) for example in manifest.examples]
     assert read is not None
-
-    def was_repaired(rows: range) -> bool:  # which does not always change a stamp
-        failed = compress(rows, np.array(indexes[rows]["fault"].is_valid()))
-        return any(pack.record(sources[row], read).fault is None for row in failed)
-
-    if wanted := [rows for rows in pack.shards if rows not in indexes or was_repaired(rows)]:
+    index, rows = _stored(pack)
+    failed = index["fault"].is_valid().to_pylist() if index else []
+    # A repair does not always change a stamp.
+    wanted = [f for f in files if f not in rows or (failed[rows[f]] and pack.record(f[0], read).fault is None)]
+    if wanted:
         write = partial(pack.write_shard, read=read, threads=1 if manifest.root.is_local else 16)
-        write_shards(write, [(rows.start, sources[rows.start : rows.stop]) for rows in wanted], manifest)
-        indexes = pack.indexes()
-    return pa.concat_tables(indexes[rows] for rows in pack.shards)
+        write_shards(write, pack.in_shards(sorted(wanted, key=lambda file: file[0].partition(INSIDE)[2])), manifest)
+        index, rows = _stored(pack)
+    if not index:
+        raise InputError(f"No {pack.codec.noun} can be read: {some(manifest.faults, 3)}.")
+    return index.take([rows[file] for file in files])
+
+
+def _stored(pack: Pack) -> tuple[pa.Table | None, dict[tuple[str, str], int]]:
+    """The index, and the row of each file in it. One that could be read comes before one that could not."""
+    if not (index := pack.index()):
+        return None, {}
+    files = list(zip(index["source"].to_pylist(), index["stamp"].to_pylist(), strict=True))
+    return index, {files[row]: row for row in np.argsort(index["fault"].is_null().to_numpy(), kind="stable").tolist()}
 
 
 def refusal(faults: Sequence[str], advice: str) -> InputError:

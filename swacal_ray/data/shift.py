@@ -29,7 +29,9 @@ def prepare_shift(settings: Settings, main: Dataset, write_shards: Packer = pack
             f"{some(main.classes, 10)}. {some(manifest.faults, 3)}".strip()
         )
     notes = [*manifest.notes, *[f"Left out classes that the model lacks: {some(strangers)}."] * bool(strangers)]
-    manifest, pack, digests, spans = packed(replace(manifest, examples=examples, notes=notes), settings, write_shards)
+    manifest, pack, digests, spans, _ = packed(
+        replace(manifest, examples=examples, notes=notes), settings, write_shards
+    )
 
     split = Split.of(manifest.examples, main.classes, find_units(manifest.examples, digests), spans, digests)
     content = [(e.id, e.label, e.group, digest) for e, digest in zip(manifest.examples, digests, strict=True)]

@@ -1,11 +1,12 @@
-"""Cuts the splits that the data does not bring: by whole units, each of which goes where a hash of its name says.
+"""Cuts the splits that the data does not bring: by whole units, each of which goes where a hash says: that of its
+group's name, or of its content, which is the same in every layout.
 
 So more data moves nothing. Chance is corrected only where it leaves a split without a class, or takes too much of one.
 """
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -27,8 +28,10 @@ def lot(seed: int, name: str) -> bytes:
     return hashlib.sha256(f"{seed}:{name}".encode()).digest()
 
 
-def find_units(examples: Sequence[Example], digests: Sequence[str]) -> NDArray[np.int64]:
-    """A number for each example, shared by those that are not independent: one group, or identical files."""
+def find_units(
+    examples: Sequence[Example], digests: Sequence[str], copies: Iterable[Sequence[int]] = ()
+) -> NDArray[np.int64]:
+    """A number for each example, shared by those that are not independent: one group, identical files, or `copies`."""
     first: dict[tuple[str, str], int] = {}
     links = [
         (row, first.setdefault(key, row))
@@ -36,6 +39,7 @@ def find_units(examples: Sequence[Example], digests: Sequence[str]) -> NDArray[n
         for key in (("file", digest), ("group", example.group))
         if key[1]
     ]
+    links += [(one, other) for one, other in copies]
     graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(examples), len(examples)))
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
@@ -67,8 +71,9 @@ class _Unit:
     """Whether an earlier run had it in that split."""
 
 
-def cut_by_name(
+def cut_by_hash(
     examples: Sequence[Example],
+    digests: Sequence[str],
     units: NDArray[np.int64],
     fractions: Mapping[str, float],
     seed: int,
@@ -85,8 +90,7 @@ def cut_by_name(
     ends = dict(zip(shares, accumulate(shares.values()), strict=True))
 
     def placed(rows: list[int]) -> _Unit:
-        # Of identical files the shortest name counts, as a copy's is mostly the longer.
-        name = min((examples[row].group or examples[row].id for row in rows), key=lambda name: (len(name), name))
+        name = min((not examples[row].group, examples[row].group or digests[row]) for row in rows)[1]
         position = int.from_bytes(lot(seed, f"{salt}:{name}")[:6]) / 2**48
         earlier = {kept[row] for row in rows} - {None} if kept else set()
         split = next((one for one, end in ends.items() if (one in earlier if earlier else position < end)), source)

@@ -1,7 +1,8 @@
-"""Reads a CSV or Parquet file as rows of text, the way people and spreadsheets save them."""
+"""Reads a CSV, Parquet or JSON Lines file as rows of text, the way people and spreadsheets save them."""
 
 import csv
 import io
+import json
 from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -11,7 +12,8 @@ from swacal_ray.store import read_input
 from swacal_ray.store.documents import open_parquet
 
 PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
-TABLES = (".csv", ".tsv", *PARQUET, *_WORKBOOKS)
+_JSON_LINES = (".jsonl", ".ndjson")
+TABLES = (".csv", ".tsv", *PARQUET, *_JSON_LINES, *_WORKBOOKS)
 _DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
 _TITLE_LINES = 20  # how far down the header may stand
 
@@ -30,10 +32,12 @@ def read_rows(
     aliases: Mapping[str, str] | None = None,
     if_no_header: Sequence[str] = (),
     keep_others: bool = False,
+    one_of: Sequence[str] = (),
 ) -> list[Row]:
     """The rows that are not blank, with the named columns. Case and padding of names do not matter.
 
     `if_no_header` names the columns of a CSV file that starts with its data. Others are kept under their own names.
+    The header must also have `one_of` those columns.
     """
     aliases = aliases or {}
     if location.lower().endswith(_WORKBOOKS):
@@ -41,13 +45,16 @@ def read_rows(
     data = read_input(location)
     if location.lower().endswith(PARQUET):
         records = _parquet(location, data, [*required, *optional])
+    elif location.lower().endswith(_JSON_LINES):
+        records = _json_lines(location, data)
     else:
-        spellings = [{name, *(alias for alias in aliases if aliases[alias] == name)} for name in required]
-        records = _csv(location, data, spellings, if_no_header)
+        spellings = [[name, *(alias for alias in aliases if aliases[alias] == name)] for name in required]
+        records = _csv(location, data, [*spellings, *[list(one_of)] * bool(one_of)], if_no_header)
 
     titles = next(records)[1]
     header = [aliases.get(name, name) for name in _names(titles)]
-    if missing := [column for column in required if column not in header]:
+    lacking = one_of[:1] if not set(one_of) & set(header) else []
+    if missing := [column for column in (*required, *lacking) if column not in header]:
         raise MissingColumnError(f"{location} has no column {' or '.join(missing)}. Its columns: {', '.join(header)}.")
     columns = {column: header.index(column) for column in [*required, *optional] if column in header}
     if twice := [column for column in columns if header.count(column) > 1]:
@@ -59,7 +66,7 @@ def read_rows(
         cells = [cell.strip() for cell in cells]
         if any(cells[len(header) :]):
             raise InputError(f"{location} {place} has more cells than the header. Quote cells that hold a separator.")
-        if any("\n" in cells[index] for index in columns.values() if index < len(cells)):
+        if any("\n" in cell for name, cell in zip(header, cells, strict=False) if name in (*columns, *one_of, "label")):
             raise InputError(f"{location} has a cell of several lines that ends in {place}. Check its quotes.")
         if any(cells):
             cells += [""] * (len(header) - len(cells))
@@ -100,13 +107,13 @@ def _names(cells: list[str]) -> list[str]:
 
 
 def _csv(
-    location: str, data: bytes, required: list[set[str]], if_no_header: Sequence[str]
+    location: str, data: bytes, required: list[list[str]], if_no_header: Sequence[str]
 ) -> Iterator[tuple[str, list[str]]]:
     try:
         lines = text_lines(data)
     except InputError as error:
         raise InputError(f"{location} {error}") from None
-    if found := find_header(lines, required):
+    if found := find_header(lines, list(map(set, required))):
         start, delimiter = found
     elif if_no_header and (text := "".join(lines[:_TITLE_LINES]).strip()):
         start, delimiter = 0, next((delimiter for delimiter in _DELIMITERS if delimiter in text), ";")
@@ -114,7 +121,7 @@ def _csv(
     else:
         begins = f"It begins: {lines[0].strip()[:100]!r}" if lines else "It is empty."
         raise MissingColumnError(
-            f"{location} needs a header line with the columns {' and '.join(map(min, required))}. {begins}"
+            f"{location} needs a header line with the columns {' and '.join(names[0] for names in required)}. {begins}"
         )
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
@@ -134,10 +141,28 @@ def find_header(lines: Sequence[str], required: Sequence[set[str]]) -> tuple[int
     return None
 
 
+def _json_lines(location: str, data: bytes) -> Iterator[tuple[str, list[str]]]:
+    try:
+        lines = {f"line {number}": line for number, line in enumerate(text_lines(data), 1) if line.strip()}
+    except InputError as error:
+        raise InputError(f"{location} {error}") from None
+    objects = {}
+    for place, line in lines.items():
+        try:
+            objects[place] = {**json.loads(line)}
+        except (ValueError, TypeError, RecursionError):
+            raise InputError(f"{location} {place} is not a JSON object.") from None
+    nested = {key for row in objects.values() for key, value in row.items() if isinstance(value, list | dict)}
+    titles = list({key: None for row in objects.values() for key in row if key not in nested})
+    yield "header", titles
+    for place, row in objects.items():
+        yield place, ["" if row.get(title) is None else str(row[title]) for title in titles]
+
+
 def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     try:
         parquet = open_parquet(data)
-        plain = [f.name for f in parquet.schema_arrow if column_name(f.name) in wanted or _is_plain(f.type)]
+        plain = [f.name for f in parquet.schema_arrow if column_name(f.name) in wanted or is_plain(f.type)]
         table = parquet.read(plain, use_threads=False)
         columns = [
             column.cast(pa.string()).fill_null("").to_pylist()
@@ -152,9 +177,9 @@ def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tupl
         yield f"row {number}", list(cells)
 
 
-def _is_plain(kind: pa.DataType) -> bool:
+def is_plain(kind: pa.DataType) -> bool:
     """Not so pictures, embeddings and the like, which are no cell of text."""
     if pa.types.is_dictionary(kind):
-        return _is_plain(kind.value_type)
+        return is_plain(kind.value_type)
     kind = getattr(kind, "storage_type", kind)
     return not pa.types.is_nested(kind) and "binary" not in str(kind)

@@ -1,5 +1,6 @@
 """New labelled data, in any layout that training reads, as a finished model sees it. Nothing is stored."""
 
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,7 +11,7 @@ import numpy as np
 
 from swacal_ray.calibration.base import Outputs
 from swacal_ray.calibration.fitted import Evaluated
-from swacal_ray.config import Flat, Settings, build, fingerprint, flatten
+from swacal_ray.config import Flat, Settings, build, changed, fingerprint, flatten
 from swacal_ray.data.dataset import UNKNOWN
 from swacal_ray.data.manifest import Example, Manifest
 from swacal_ray.data.pack import Pack
@@ -24,7 +25,7 @@ from swacal_ray.metrics import Ints, Predictions
 from swacal_ray.stages.run_folder import RunFolder
 
 READING = tuple(f"data.{name}" for name in ("path_column", "label_column", "split_column", "group_column"))
-READING += "data.path", "data.source", "data.skip_bad", "eval.bins"
+READING += "data.path", "data.image_column", "data.source", "data.skip_bad", "eval.bins"
 """The settings that still matter once a model is trained."""
 
 
@@ -50,7 +51,9 @@ def settings_for(run: RunFolder, model: Predictor, given: Flat, *further: str) -
         {name: section for name, section in run.config().items() if name in ("data", "eval", "tracking")}
     )
     inherited = {k: v for k, v in recorded.items() if k.startswith((*READING, *further)) and "***" not in str(v)}
-    own = dict.fromkeys(("data.path", "data.manifest", "data.split_column")) | {"data.skip_bad": False}
+    own: Flat = dict.fromkeys(("data.path", "data.manifest", "data.split_column")) | {"data.skip_bad": False}
+    if ":" not in str(inherited.get("data.source")):  # else it is the user's own
+        own["data.source"] = None
     return build(inherited | own | {"data.frames": model.codec.frames} | given)
 
 
@@ -58,8 +61,17 @@ def read_new(
     location: str, settings: Settings, run: RunFolder, model: Predictor, emit: Emit, only_test: bool
 ) -> NewData:
     """With `only_test`, data that has a test split gives only that."""
-    root = settings.data.path if settings.data.path != location else None
-    manifest = read_other(location, settings, path=root, split_column=settings.data.split_column)
+    with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:  # for what is known of an archive
+        settings, root = changed(settings, {"data.cache": scratch}), settings.data.path
+        manifest = read_other(
+            location, settings, path=None if root == location else root, split_column=settings.data.split_column
+        )
+        return _predicted(location, manifest, settings.data.skip_bad, run, model, emit, only_test)
+
+
+def _predicted(
+    location: str, manifest: Manifest, skip_bad: bool, run: RunFolder, model: Predictor, emit: Emit, only_test: bool
+) -> NewData:
     tested = [example for example in manifest.examples if example.split == "test" and only_test]
     examples, notes = tested or manifest.examples, list(manifest.notes)
     if len(examples) < len(manifest.examples):
@@ -71,7 +83,7 @@ def read_new(
         )
 
     digests, outputs, faults = _outputs(manifest, examples, model, emit)
-    if faults and not (settings.data.skip_bad and any(e.label in model.classes for e in digests)):
+    if faults and not (skip_bad and any(e.label in model.classes for e in digests)):
         raise refusal(faults, manifest.advice)
     notes += [f"Skipped {len(faults):,} bad {model.codec.noun}(s): {some(faults, 3)}."] * bool(faults)
     if seen := len(_fitted_to(run) & set(digests.values())):
@@ -99,7 +111,7 @@ def _outputs(
             emit(Counted("Predicting", start, len(examples)))
             batch = examples[start : start + model.batch_size]
             records = dict(zip(batch, threads.map(record, (example.source for example in batch)), strict=True))
-            faults += [f"{e.origin}{e.source}: {one.fault}" for e, one in records.items() if one.fault]
+            faults += [e.fault(one.fault) for e, one in records.items() if one.fault]
             if whole := {example: one for example, one in records.items() if not one.fault}:
                 digests |= {example: one.digest for example, one in whole.items()}
                 outputs.append(model.outputs(model.codec.decode([one.data for one in whole.values()])))

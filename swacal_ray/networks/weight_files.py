@@ -1,8 +1,10 @@
 """Files of weights as people save them: safetensors or a state dict, also from DDP, `torch.compile` or Lightning."""
 
 import io
+import pickletools
 import re
-from collections import OrderedDict
+import zipfile
+from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,6 +16,7 @@ from swacal_ray.errors import InputError, some
 from swacal_ray.store import read_input
 
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # what DDP and torch.compile put into keys
+_AUXILIARY = re.compile(r"aux(\d*|logits|_?head|_?classifier)\.", re.IGNORECASE)  # heads that serve only in training
 _LUMA = (0.299, 0.587, 0.114)
 
 
@@ -46,6 +49,7 @@ def fitted_to(network: Mapping[str, Tensor], weights: Mapping[str, Tensor], file
     weights = {key.removeprefix(best[0]): value for key, value in weights.items() if key.startswith(best[0])}
 
     weights.pop("n_averaged", None)  # the counter of PyTorch's `AveragedModel`
+    weights = {key: value for key, value in weights.items() if key in own_keys or not _AUXILIARY.match(key)}
 
     fitted = {}
     for key, value in weights.items():
@@ -83,11 +87,25 @@ def _unpickled(data: bytes) -> object:
         def __new__(cls, *arguments: object) -> Any:
             return OrderedDict()
 
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data)) if data.startswith(b"PK") else []
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(_zipped(data)))
     with torch.serialization.safe_globals(
         [(Entries if re.search(r"\.\w+dict$", name, re.IGNORECASE) else Inert, name) for name in names]
     ):
         return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+
+
+def _zipped(data: bytes) -> bytes:
+    """PyTorch lists the classes only of its present format. In that before 1.6, the content is the fourth pickle."""
+    if data.startswith(b"PK"):
+        return data
+    file, ends = io.BytesIO(data), []
+    for _ in range(4):
+        deque(pickletools.genops(file), 0)  # reads to its end, and runs nothing
+        ends.append(file.tell())
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("archive/data.pkl", data[ends[2] : ends[3]])
+        archive.writestr("archive/version", "3")
+    return zipped.getvalue()
 
 
 def _tensors(content: object, prefix: str) -> Iterator[tuple[str, Tensor]]:

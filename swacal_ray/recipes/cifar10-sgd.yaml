@@ -2,6 +2,7 @@
 data:
   size: 32
   exact_splits: true
+  find_copies: false  # a benchmark keeps its official splits
   calib_fraction: 0.02
 augment:
   shift: 0.125

@@ -2,6 +2,7 @@
 data:
   path: builtin:digits
   size: 8
+  find_copies: false
   val_fraction: 0.2
   test_fraction: 0.2
 augment:

@@ -3,6 +3,7 @@ data:
   size: 48
   frames: 8
   exact_splits: true
+  find_copies: false  # a benchmark keeps its official splits
   calib_fraction: 0
 augment:
   shift: 0.1

@@ -7,6 +7,7 @@ data:
   val_size: 2400
   test_size: 2240
   exact_splits: true
+  find_copies: false  # a benchmark keeps its official splits
   calib_fraction: 0
 augment:
   shift: 0.1

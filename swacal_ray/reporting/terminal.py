@@ -73,6 +73,17 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
     print_places(places)
 
 
+def print_data(found: Json) -> None:
+    """What `prepare` found. Its notes have been shown already."""
+    rows = table("Class", *found["counts"])
+    for number, name in enumerate(found["classes"]):
+        rows.add_row(name, *(f"{counts[number]:,}" for counts in found["counts"].values()))
+    rows.add_section()
+    rows.add_row("independent", *(f"{found['independent'][split]:,}" for split in found["counts"]))
+    console().print("", rows, f"\nPacked in {redact(found['pack'])}", sep="\n", soft_wrap=True)
+    console().print(f"Saved as {redact(found['file'])}", soft_wrap=True)
+
+
 def print_lines(lines: list[str]) -> None:
     """The first is the verdict."""
     output = console()

@@ -51,8 +51,9 @@ class Evaluate(Stage):
         """Whether it keeps the features of the whole training split, and not just of a sample."""
 
     def values(self) -> Json:
-        values = {"methods": [(method.name, method.combine, method.samples_dropout) for method in self.methods]}
-        shift = self.plan.shift and self.plan.shift.fingerprint
+        values: Json = {"methods": [(method.name, method.combine, method.samples_dropout) for method in self.methods]}
+        shift, leaked = self.plan.shift and self.plan.shift.fingerprint, self.plan.dataset.leaked
+        values |= {"leaked": leaked} if leaked else {}
         return values | {
             "splits": self.splits,
             "shift": shift,
@@ -87,7 +88,7 @@ class Evaluate(Stage):
     def format_1_record(self) -> Json | None:
         stored = format1.evaluation(self.plan, self.home)
         needs_more = self.needs_features or self.plan.settings.eval.unknown_share or CORRUPTED in self.splits
-        if not stored or not stored["is_current"] or needs_more:
+        if not stored or not stored["is_current"] or needs_more or self.plan.dataset.leaked:
             return None  # it kept neither features nor whole outputs for corrupted examples
         return stored | {"methods": [method.name for method in self.methods if method.name in stored["methods"]]}
 

@@ -30,7 +30,7 @@ def _as_recorded(data: Uncut, runs: Runs) -> Dataset | None:
     ]
     if labels := " ".join(map(_data_of, unrecorded)):
         with suppress(InputError):
-            if (exact := data.split(cutter.exactly())).fingerprint in labels:
+            if (exact := data.as_in_format_1()).fingerprint in labels:
                 return exact
 
     for run in (run for run, names in runs.items() if cutter.file in names or run in unrecorded):

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from swacal_ray.data.tables import PARQUET, plain_spelling
+from swacal_ray.data.tables import PARQUET, column_name, plain_spelling
 from swacal_ray.errors import InputError, some
-from swacal_ray.metrics import SOFTMAX, Ints, Predictions
+from swacal_ray.metrics import SOFTMAX, Floats, Ints, Predictions
 from swacal_ray.scoring.arrays import Kind, TopLabel, checked_confidence, checked_matrix, refuse
 from swacal_ray.scoring.columns import Columns, canonical
 from swacal_ray.store import read_input
@@ -64,11 +64,28 @@ def _matrix(columns: Columns, label: str, kind: Kind) -> Predictions | None:
     matches = [match for name in columns.table.column_names if (match := _ONE_CLASS.fullmatch(name))]
     if not (wide := [match for match in matches if f"{match[1].lower()}s" == kind]):
         return None
+    if len(wide) == 1 and kind != "log_probs":
+        return _binary(columns, label, wide[0][0], kind, wide[0][2])
     labels = _class_numbers(columns, label, [match[2] for match in wide])
     named = [number for number, match in enumerate(wide) if not match[2].isdecimal()]
     if len(named) <= len(wide) - 2 and (strays := [wide[number][2] for number in named if number not in labels]):
         raise InputError(f"its {kind} columns are numbered, but one is for {strays[0]!r}. Rename or remove it.")
     return checked_matrix(labels, np.stack([columns.numbers(match[0]) for match in wide]).T, kind, columns.place)
+
+
+def _binary(columns: Columns, label: str, column: str, kind: Kind, positive: str | None = None) -> Predictions:
+    """From the probability or the logit of one of two classes. Unless it is named, that is 1 or true."""
+    labels, (codes,) = columns.labels([label])
+    wanted = {plain_spelling(canonical(positive))} if positive else {"1", "true", "yes"}
+    others = [name for name in labels if plain_spelling(name) not in wanted]
+    if len(others) > 1 or (len(labels) == 1 and others != ["0"] and others):
+        raise InputError(
+            f"the column {column} is for one of two classes, but the labels are {some(labels)}. Give a column "
+            "prob_CLASS for each class, or with two classes for one of them."
+        )
+    values = columns.numbers(column)
+    matrix = np.column_stack([1 - values if kind == "probs" else np.zeros(len(values)), values])
+    return checked_matrix(np.array([name not in others for name in labels])[codes], matrix, kind, columns.place)
 
 
 def _from_table(columns: Columns) -> Predictions | TopLabel:
@@ -79,16 +96,27 @@ def _from_table(columns: Columns) -> Predictions | TopLabel:
         return _with_own_columns(columns, _agreed(readings))
 
     predicted, confidence = columns.find("pred_label", "prediction"), columns.find("confidence")
+    lone = columns.find("probability", "prob", "proba", "y_prob", "y_score", "score", "logit")
+    if label and lone and not (predicted and confidence):
+        return _binary(columns, label, lone, "logits" if column_name(lone) == "logit" else "probs")
     if not (label and predicted and confidence):
         raise InputError(
             "it needs the columns true_label, pred_label and confidence; or label with a column prob_CLASS or "
             f"logit_CLASS for each class. Its columns: {some(columns.table.column_names, 10)}."
         )
     confidences = checked_confidence(columns.numbers(confidence), columns.place)
-    _, (truth, answers) = columns.labels([label, predicted])
+    names, (truth, answers) = columns.labels([label, predicted])
+    confidences = _of_answers(confidences, answers) if len(names) == 2 and len(truth) > 20 else confidences
     if len(truth) > 20 and not set(np.flatnonzero(np.bincount(truth))) & set(np.flatnonzero(np.bincount(answers))):
         raise InputError(f"{label} and {predicted} have no label in common. Write both in the same way.")
     return TopLabel(confidences, truth == answers)
+
+
+def _of_answers(values: Floats, answers: Ints) -> Floats:
+    """If one threshold on them tells the two answers apart, and some lie under a half, they are one class's chance."""
+    low = answers == answers[values.argmin()]
+    is_of_one = values.min() < 0.5 - 1e-6 and not low.all() and values[low].max() < values[~low].min()
+    return np.where(low, 1 - values, values) if is_of_one else values
 
 
 def _class_numbers(columns: Columns, label: str, classes: list[str]) -> Ints:

@@ -98,7 +98,12 @@ class Worker:
         if not (settings.model.freeze and is_fixed and (classifier := self.initial(plan)).has_tokens):
             return splits
         shown = replace(classifier.architecture, dropout=0, patches=1)
-        inputs = settings_of(settings, "data"), replace(plan, fold=None).sources, plan.shift and plan.shift.fingerprint
+        inputs = (
+            settings_of(settings, "data"),
+            replace(plan, fold=None).sources,
+            plan.shift and plan.shift.fingerprint,
+            plan.dataset.leaked,
+        )
         cache = TokenCache(
             classifier,
             Folder.holding(plan.dataset.pack.folder.url)[0],

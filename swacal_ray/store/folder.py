@@ -19,6 +19,8 @@ from swacal_ray.store.documents import Json, decode_json, decode_table, encode_j
 from swacal_ray.store.seal import is_broken
 
 T = TypeVar("T")
+# A connection for each of our threads. With parts in parallel, every read would first ask for the file's size.
+_S3 = {"config_kwargs": {"max_pool_connections": 64}, "max_concurrency": 1}
 _SCHEME = re.compile(r"[A-Za-z][\w+.-]+:/")  # one slash is what is left of two in a `Path`
 
 
@@ -59,7 +61,7 @@ class Folder:
     @property
     def fs(self) -> fsspec.AbstractFileSystem:
         # Other processes write here too, so a cached listing would be stale.
-        return fsspec.filesystem("file") if self.is_local else fsspec.filesystem("s3", use_listings_cache=False)
+        return fsspec.filesystem("file") if self.is_local else fsspec.filesystem("s3", use_listings_cache=False, **_S3)
 
     def impatient(self) -> "Folder":
         """The same folder for a first contact, where a failure means a wrong address and not an outage."""
@@ -90,9 +92,9 @@ class Folder:
         return self.request(lambda: self.fs.cat_file(path))
 
     def read_all(self, names: list[str]) -> dict[str, bytes]:
-        return dict(zip(names, self.read_ranges(names, [0] * len(names), [None] * len(names)), strict=True))
+        return dict(zip(names, self.read_ranges(names, (whole := [None] * len(names)), whole), strict=True))
 
-    def read_ranges(self, names: list[str], starts: Sequence[int], ends: Sequence[int | None]) -> list[bytes]:
+    def read_ranges(self, names: list[str], starts: Sequence[int | None], ends: Sequence[int | None]) -> list[bytes]:
         """A stretch of each file. S3 is asked for all of them at once."""
         paths = [(self / name).url for name in names]
 

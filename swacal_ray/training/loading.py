@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 
 from swacal_ray.data.dataset import Dataset
 from swacal_ray.data.pack import Pack, Spans
+from swacal_ray.environment import memory_limit
 from swacal_ray.swa.world import World
 from swacal_ray.training.examples import Examples, InMemory, Phases, Rows, Streamed
 
@@ -41,7 +41,7 @@ def load(
     if pack.codec.frames and world.device.type == "cpu" and pack.folder.is_local and needed < _FEW_CLIPS:
         stream = stream if always_stream else decode_here  # starting the tasks of each pass would take longer
 
-    if always_stream or pack.codec.frames or needed * neighbours > _HOST_SHARE * psutil.virtual_memory().total:
+    if always_stream or pack.codec.frames or needed * neighbours > _HOST_SHARE * memory_limit():
 
         def fetch(spans: Spans, rows: Rows, size: int, phases: Phases) -> Iterator[NDArray[np.uint8]]:
             return stream(pack, spans[rows], size, phases)

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
 from swacal_ray.config import fingerprint
+from swacal_ray.environment import memory_limit
 from swacal_ray.events import Counted, Emit
 from swacal_ray.networks.classifier import Classifier
 from swacal_ray.store import Folder
@@ -85,7 +85,7 @@ class TokenCache:
     def _memory(self, neighbours: int) -> int:
         """Bytes, on the machine that has the least."""
         each = torch.zeros(self.world.size, dtype=torch.int64, device=self.world.device)
-        each[self.world.rank] = int(_HOST_SHARE * psutil.virtual_memory().total / neighbours)
+        each[self.world.rank] = int(_HOST_SHARE * memory_limit() / neighbours)
         return int(self.world.sum(each).min())
 
     def _computed(self, kind: torch.dtype, pixels: Tensor) -> Tensor:

@@ -2,10 +2,24 @@ import signal
 
 import pytest
 
-from support import TINY_CLIPS, assert_same_predictions, make_clips, wait_for
+from formats import KINDS, content, write_as
+from support import TINY_CLIPS, assert_same_predictions, make_clips, make_images, prepare, tiny, wait_for
 from swacal_ray.store import Folder
 
 pytestmark = pytest.mark.cluster
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_format_reads_the_same_from_s3(site, run, tmp_path, kind):
+    parts = {
+        split: make_images(tmp_path / "folders" / split, count=12, seed=n) for n, split in enumerate(("train", "test"))
+    }
+    run.fs.put(str(write_as(kind, parts, tmp_path / "packed")), f"bucket/{kind}-data", recursive=True)
+    on_s3, here = (
+        tiny(f"s3://bucket/{kind}-data", run, "data.exact_splits=false"),
+        tiny(tmp_path / "folders", tmp_path, "data.exact_splits=false"),
+    )
+    assert content(prepare(on_s3)) == content(prepare(here))
 
 
 def test_clips_are_packed_on_s3_streamed_to_two_nodes_and_resume_exactly(site, run, tmp_path):

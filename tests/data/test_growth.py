@@ -20,11 +20,13 @@ USUAL = "data.exact_splits=auto"
 def cut(examples, earlier):
     """As `(id, label, group, digest)`."""
     from swacal_ray.data.manifest import Example
-    from swacal_ray.data.splits import cut_by_name, find_units
+    from swacal_ray.data.splits import cut_by_hash, find_units
 
     listed = [Example(name, "", "", label, group=group) for name, label, group, _ in examples]
     digests = [example[3] for example in examples]
-    placed = cut_by_name(listed, find_units(listed, digests), FRACTIONS, 0, kept=[earlier.get(one) for one in digests])
+    placed = cut_by_hash(
+        listed, digests, find_units(listed, digests), FRACTIONS, 0, kept=[earlier.get(one) for one in digests]
+    )
     return {digest: example.split for digest, example in zip(digests, placed, strict=True)}
 
 
@@ -83,7 +85,8 @@ def held_out(plan):
 def test_more_files_move_no_held_out_example_in_any_storage(tmp_path):
     data = make_images(tmp_path / "data", count=100)
     before = held_out(plan_here(tiny(data, tmp_path / "one", USUAL)))
-    make_images(data, count=103)
+    for file in sorted(data.glob("*/*"))[::2]:  # a new name moves nothing either
+        shutil.copy(file, file.with_name(f"0-{file.name}"))
     for file in make_images(tmp_path / "more", count=3, seed=1).glob("*/*"):
         shutil.copy(file, data / file.parent.name / f"new-{file.name}")
     assert before <= held_out(plan_here(tiny(data, tmp_path / "other", USUAL)))

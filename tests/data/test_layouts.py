@@ -69,7 +69,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     [
         ("notes.txt", "holds no images"),
         ("1.png 2.png", "no labelled examples"),
-        ("wrapper/train/a/1.png wrapper/train/b/1.png", "only the class wrapper"),
+        ("wrapper/a/1.png wrapper/a/2.png", "only the class a"),
         ("train/1.png test/2.png", "data.manifest"),
         ("val/a/1.png test/a/2.png", "no labelled examples"),
         ("train/a/1.png train/b/1.png val/a/1.png valid/a/1.png", "both val and valid"),
@@ -114,7 +114,8 @@ def test_parquet_with_numbers_splits_groups_and_absolute_paths(tmp_path):
     ("text", "message"),
     [
         ("", "It is empty"),
-        ("file,class\nx/1.png,a", "columns path and label. It begins: 'file,class'"),
+        ("photo,kind\nx/1.png,a", "columns path. It begins: 'photo,kind'"),
+        ("path,kind\nx/1.png,a", "no column label. Its columns: path, kind"),
         ("path,label\n", "no rows"),
         ("path,label,label\nx/1.png,a,b", "two columns named label"),
         ("path,label\nx/1.png,a\nx/2.png,", "no label in line 3"),
@@ -124,7 +125,7 @@ def test_parquet_with_numbers_splits_groups_and_absolute_paths(tmp_path):
         ("path,label\nx/1.png,a\n./x/1.png,b", "twice, in line 2 and line 3"),
         ("path,label\nx/1.png,cat\nx/2.png,Cat", "'cat' in line 2 and 'Cat' in line 3"),
         ("path,label\nx/1.png,1\nx/2.png,1.0", "'1' in line 2 and '1.0' in line 3"),
-        ("path,label,split\nx/1.png,a,dev", r"line 2 \(dev\)"),
+        ("path,label,split\nx/1.png,a,fold1", r"line 2 \(fold1\)"),
         ("path,label,split,group\nx/1.png,a,train,p\nx/2.png,b,train,q\nx/3.png,a,test,p", r"p \(test and train\)"),
         ("path,label\nx/1.png,café".encode("cp1252"), "line 2 is not UTF-8"),
     ],
@@ -173,7 +174,7 @@ def test_a_column_of_patients_keeps_them_in_one_split_unless_that_is_waived(tmp_
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ((), r"(?s)It begins: 'file,class'.*data.path_column"),
+        (("data.path_column=photo",), r"(?s)It begins: 'file,class'.*data.path_column"),
         (("data.path_column=file", "data.label_column=class", "data.group_column=case"), "no column case"),
         (("data.path_column=file", "data.label_column=File"), "name the same column"),
         (("data.manifest=labels.xlsx",), "workbook. Save its sheet as"),

@@ -66,16 +66,16 @@ def test_supplied_splits_are_kept_and_a_missing_class_shifts_no_label(tmp_path):
     make_images(tmp_path / "data/test", classes=["cat"], count=2, seed=1)
     shutil.copy(tmp_path / "data/train/cat/000.png", tmp_path / "data/test/cat/copy.png")
     dataset = prepare(tiny(tmp_path / "data", tmp_path))
-    assert dataset.splits["test"].labels.tolist() == [2, 2, 2]
+    assert dataset.splits["test"].labels.tolist() == [2, 2]
     assert all(name.startswith("train/") for name in dataset.splits["val"].ids)
-    assert "test/cat/copy.png = train/cat/000.png" in dataset.notes[0]
-    assert dataset.notes[1] == "The test split has no images of ant, bee."
+    assert "test/cat/copy.png = train/cat/000.png" in dataset.notes[1]
+    assert dataset.notes[2] == "The test split has no images of ant, bee."
 
 
 def test_every_id_gets_its_own_pixels_across_shards(images, tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "_SHARD_EXAMPLES", 32)
     dataset = prepare(tiny(images, tmp_path))
-    assert len(dataset.pack.shards) == 5
+    assert len(list(tmp_path.glob(".cache/*/records-*"))) == 5
     for name, pixels in dataset.load_images().items():
         np.testing.assert_array_equal(pixels, [Image.open(images / file) for file in dataset.splits[name].ids])
 
@@ -87,7 +87,7 @@ def test_a_touched_file_repacks_but_only_changed_content_is_other_data(tmp_path)
     assert prepare(settings).pack == first.pack
     os.utime(data / "ant/000.png", (0, 0))
     touched = prepare(settings)
-    assert (touched.pack != first.pack, touched.fingerprint) == (True, first.fingerprint)
+    assert (len(list(tmp_path.glob(".cache/*/records-*"))), touched.fingerprint) == (2, first.fingerprint)
     Image.new("RGB", (8, 8)).save(data / "ant/000.png")
     assert prepare(settings).fingerprint != first.fingerprint
 

@@ -2,17 +2,24 @@
 
 import posixpath
 import unicodedata
+from collections import defaultdict
 from functools import cached_property
 
 from swacal_ray.config.sections import Data
-from swacal_ray.data.listing import stamp_all
-from swacal_ray.data.manifest import SPLIT_NAMES, Example, Manifest, build_manifest
+from swacal_ray.data.clips import VIDEO_SUFFIXES
+from swacal_ray.data.codec import suffix
+from swacal_ray.data.groups import BY_FOLDER, NO_GROUPS
+from swacal_ray.data.images import SUFFIXES
+from swacal_ray.data.listing import list_files, stamp_all
+from swacal_ray.data.manifest import Example, Manifest, build_manifest
 from swacal_ray.data.sources.base import Source
+from swacal_ray.data.sources.columns import LABELS, PATHS, one_hot_labels, splits_of, title_of
 from swacal_ray.data.tables import MissingColumnError, Row, column_name, plain_spelling, read_rows
 from swacal_ray.errors import InputError, some
 from swacal_ray.store import Folder
 
-_NO_GROUPS = "none"
+_OWN_COLUMNS = "Name your own columns with data.path_column and data.label_column."
+_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
 _NO_VALUE = ("", "#N/A", "#REF!", "#VALUE!", "#NAME?", "<NA>")  # what a failed lookup leaves
 _PERHAPS_NO_VALUE = ("na", "n/a", "nan", "null")
 _USUAL_GROUPS = ("group", "patient", "patient_id", "patientid", "subject", "subject_id", "subjectid")
@@ -36,71 +43,114 @@ class LabelTable(Source):
 
 
 def read_labels(table: str, data: Data, root: Folder) -> Manifest:
-    rows, extras, notes = _read(table, data)
-    _check_filled(table, rows, "path", "label", "split")
-    if any(row.get("group") for _, row in rows):  # merged cells are saved as one value and then blanks
-        _check_filled(table, rows, "group", remedy="Give every row its group, or set data.group_column=none.")
-    if odd := [f"{place} ({row['split']})" for place, row in rows if not _split(row)]:
-        raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
-    for column in ("label", "group"):
-        _check_spelling(table, rows, column)
-        if doubtful := [row[column] for _, row in rows if row.get(column, "").lower() in _PERHAPS_NO_VALUE]:
-            notes.append(f"{len(doubtful):,} row(s) have the {column} {doubtful[0]}, which counts like any other.")
+    paths = [column_name(data.path_column), *(PATHS if data.path_column == Data().path_column else ())]
+    try:
+        rows = read_rows(table, [], one_of=paths, keep_others=True)
+    except MissingColumnError as error:
+        raise MissingColumnError(f"{error}\n{_OWN_COLUMNS}") from None
+    labelled, notes = labelled_rows(table, rows, data, title_of(list(rows[0][1]), paths) or "")
 
     places: dict[str, str] = {}
-    for place, row in rows:
-        example_id = _example_id(root, row["path"])
-        if places.setdefault(example_id, place) != place:
-            raise InputError(f"{table} names {example_id} twice, in {places[example_id]} and {place}. Keep one.")
-    name = Folder.holding(table)[1]
-    examples, missing = [], []
-    for source, stamp, (place, row), extra in zip(places, stamp_all(root, list(places)), rows, extras, strict=True):
-        origin = f"{name} {place}: "
+    for example in labelled:
+        example_id = _example_id(root, example.id)
+        if places.setdefault(example_id, example.origin) != example.origin:
+            raise InputError(
+                f"{table} names {example_id} twice, in {places[example_id]} and {example.origin}. Keep one."
+            )
+
+    name, examples, missing = Folder.holding(table)[1], [], []
+    for (source, stamp), example in zip(_files(root, list(places)), labelled, strict=True):
+        origin = f"{name} {example.origin}: "
         if stamp:
-            group = unicodedata.normalize("NFC", row.get("group", ""))
-            examples.append(Example(source, source, stamp, row["label"], _split(row), group, origin, extra))
+            examples.append(example._replace(id=source, source=source, stamp=stamp, origin=origin))
         else:
-            missing.append(f"{origin}{source}: no such file")
+            missing.append(f"{origin}{source}")
     advice = f"Relative paths start at {root}; data.path sets another folder. "
     return build_manifest(root, examples, notes, missing, advice)
 
 
-def _read(table: str, data: Data) -> tuple[list[Row], list[tuple[tuple[str, str], ...]], list[str]]:
-    """The rows under our own column names, each row's further cells, and a note on where groups were found."""
-    given = {"path": data.path_column, "label": data.label_column, "split": data.split_column}
-    names = {ours: column_name(theirs) for ours, theirs in given.items() if theirs}
-    if len(set(names.values())) < len(names):
+def labelled_rows(table: str, rows: list[Row], data: Data, path: str) -> tuple[list[Example], list[str]]:
+    """The examples, with the cell of the column `path` as their id and the row's place as their origin, and notes."""
+    titles, notes = list(rows[0][1]), []
+    wanted = [column_name(name) for name in (data.path_column, data.label_column, data.split_column) if name]
+    if len(set(wanted)) < len(wanted):
         raise InputError("Two of the data.…_column settings name the same column.")
-    try:
-        rows = read_rows(table, list(names.values()), [] if "split" in names else ["split"], keep_others=True)
-    except MissingColumnError as error:
-        raise InputError(f"{error}\nName your own columns with data.path_column and data.label_column.") from None
-    if "split" in rows[0][1] and "split" not in names.values():
-        names.setdefault("split", "split")
-    others, notes = [title for title in rows[0][1] if title not in names.values()], []
-    if group := _group_column(table, data.group_column, others):
-        names["group"] = group
-        if not data.group_column and column_name(group) != "group":
-            notes.append(f"Examples with the same {group} count as one group; data.group_column changes that.")
-    ours = [(place, {name: row[title] for name, title in names.items()}) for place, row in rows]
-    return ours, [tuple((title, row[title]) for title in others) for _, row in rows], notes
+    if twice := [title for title in titles if column_name(title.rpartition(" (")[0]) in (*wanted, "split")]:
+        raise InputError(f"{table} has two columns named {twice[0].rpartition(' (')[0]}. Keep one.")
+    is_usual, others = data.label_column == Data().label_column, [title for title in titles if title != path]
+    if label := title_of(others, LABELS if is_usual else wanted[1:2]):
+        labels, used = [row[label] for _, row in rows], [label]
+    elif one_hot := is_usual and one_hot_labels(table, rows, others):
+        labels, used = one_hot
+    else:
+        raise MissingColumnError(f"{table} has no column {wanted[1]}. Its columns: {some(titles, 20)}.\n{_OWN_COLUMNS}")
+
+    others = [title for title in others if title not in used]
+    named = title_of(others, wanted[2:] or ["split"])
+    if data.split_column and not named:
+        raise InputError(f"{table} has no column {wanted[2]} for data.split_column. Its columns: {some(titles, 20)}.")
+    _check_filled(table, rows, {"path": path, "label": label, "split": named})
+    splits, used = splits_of(table, rows, others, named)
+    notes += [f"The splits are those of the column {some(used)}."] * bool(used and not named)
+
+    others = [title for title in others if title not in used]
+    group = _group_column(table, data.group_column, others)
+    if group and any(row[group] for _, row in rows):  # merged cells are saved as one value and then blanks
+        _check_filled(table, rows, {"group": group}, "Give every row its group, or set data.group_column=none.")
+    if group and not data.group_column and column_name(group) != "group":
+        notes.append(f"Examples with the same {group} count as one group; data.group_column changes that.")
+    groups = [unicodedata.normalize("NFC", row[group]) if group else "" for _, row in rows]
+    for what, cells in (("label", labels), ("group", groups)):
+        _check_spelling(table, rows, what, cells)
+        if doubtful := [cell for cell in cells if cell.lower() in _PERHAPS_NO_VALUE]:
+            notes.append(f"{len(doubtful):,} row(s) have the {what} {doubtful[0]}, which counts like any other.")
+    return [
+        Example(row[path], "", "", name, split, own, place, tuple((title, row[title]) for title in others))
+        for (place, row), name, split, own in zip(rows, labels, splits, groups, strict=True)
+    ], notes
+
+
+def with_class_names(examples: list[Example], names: list[str], notes: list[str]) -> list[Example]:
+    """Where labels count from 0 into those names. −1 then stands for no label."""
+    numbered = {str(number): name for number, name in enumerate(names) if name}
+    if not numbered or not {example.label for example in examples} <= {*numbered, "-1"}:
+        return examples
+    named = [example._replace(label=numbered[example.label]) for example in examples if example.label != "-1"]
+    notes += [f"Left out {len(examples) - len(named):,} example(s) without a label."] * (len(named) < len(examples))
+    return named
+
+
+def _files(root: Folder, names: list[str]) -> list[tuple[str, str | None]]:
+    """The file and stamp of each, or why there is none. A name may lack its suffix, and then also its folder."""
+    stamps, fitting, files = stamp_all(root, names), defaultdict(set), {}
+    if any(not stamp and suffix(name) not in _SUFFIXES for name, stamp in zip(names, stamps, strict=True)) and root.has(
+        ""
+    ):
+        files = {path: stamp for path, stamp in list_files(root).items() if suffix(path) in _SUFFIXES}
+    for path in files:
+        stem = posixpath.splitext(path)[0]
+        fitting[stem].add(path)
+        fitting[f"/{posixpath.basename(stem)}"].add(path)
+
+    def found(name: str) -> tuple[str, str | None]:
+        first, *others = sorted(fitting.get(name) or fitting.get(f"/{name}") or [""])
+        if others:
+            return f"{name}: it fits both {first} and {others[0]}", None
+        return (first, files[first]) if first else (f"{name}: no such file", None)
+
+    return [(name, stamp) if stamp else found(name) for name, stamp in zip(names, stamps, strict=True)]
 
 
 def _group_column(table: str, wanted: str | None, titles: list[str]) -> str | None:
     """Unasked, a column of patients is taken too: left unused, it would put one person's images in two splits."""
-    if wanted == _NO_GROUPS:
+    if wanted == NO_GROUPS or (wanted == BY_FOLDER and not title_of(titles, [BY_FOLDER])):
         return None
-    names = [column_name(wanted)] if wanted else _USUAL_GROUPS
-    found = [title for name in names for title in titles if column_name(title) == name]
+    found = title_of(titles, [column_name(wanted)] if wanted else _USUAL_GROUPS)
     if wanted and not found:
         raise InputError(
             f"{table} has no column {wanted} for data.group_column. Its further columns: {some(titles, 10)}."
         )
-    return found[0] if found else None
-
-
-def _split(row: dict[str, str]) -> str:
-    return SPLIT_NAMES.get(row.get("split", "train").lower(), "")
+    return found
 
 
 def _example_id(root: Folder, path: str) -> str:
@@ -109,17 +159,19 @@ def _example_id(root: Folder, path: str) -> str:
     return path.removeprefix(root.url + "/")
 
 
-def _check_filled(table: str, rows: list[Row], *columns: str, remedy: str = "Fill it in, or remove the row.") -> None:
-    for column in columns:
-        if blank := [place for place, row in rows if row.get(column) in _NO_VALUE]:
-            raise InputError(f"{table} has no {column} in {some(blank)}. {remedy}")
+def _check_filled(
+    table: str, rows: list[Row], columns: dict[str, str | None], remedy: str = "Fill it in, or remove the row."
+) -> None:
+    for what, title in columns.items():
+        if blank := [place for place, row in rows if title and row[title] in _NO_VALUE]:
+            raise InputError(f"{table} has no {what} in {some(blank)}. {remedy}")
 
 
-def _check_spelling(table: str, rows: list[Row], column: str) -> None:
+def _check_spelling(table: str, rows: list[Row], column: str, cells: list[str]) -> None:
     """Refuse `Cat` beside `cat`, or `1` beside `1.0`: only the user knows whether those are one thing or two."""
     first: dict[str, tuple[str, str]] = {}
-    for place, row in rows:
-        text = unicodedata.normalize("NFC", row.get(column, ""))
+    for (place, _), cell in zip(rows, cells, strict=True):
+        text = unicodedata.normalize("NFC", cell)
         other_place, other = first.setdefault(plain_spelling(text), (place, text))
         if other != text:
             raise InputError(

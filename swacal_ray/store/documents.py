@@ -34,7 +34,7 @@ def encode_yaml(document: Json) -> bytes:
 
 def decode_yaml(data: bytes, file: str) -> Json:
     try:
-        document: Json = yaml.safe_load(data)
+        document: Json = yaml.load(data, yaml.CSafeLoader)
         check(data, document["format"], file)
     except (yaml.YAMLError, ValueError, KeyError, TypeError):
         raise DamagedFileError(file) from None

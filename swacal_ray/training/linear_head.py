@@ -13,6 +13,7 @@ from swacal_ray.metrics.folds import folds_of
 
 _PENALTIES = (1000, 300, 100, 30, 10, 3, 1, 0.3)  # precisions of a normal prior, for features of unit variance
 _FOLDS = 4
+_STEPS, _ROUGHLY = 100, 8  # of L-BFGS: for a head that ships, and for one that only ranks labels
 _ENOUGH = 2000  # examples to judge by, after which no further fold is fitted
 
 
@@ -28,10 +29,12 @@ def fit_head(features: Tensor, labels: Tensor, units: Ints, classes: int) -> tup
 def cross_fitted(features: Tensor, labels: Tensor, units: Ints, classes: int) -> Tensor:
     """(n, classes): each example's logits from a head that saw neither it nor its unit."""
     inputs, sample = _standardised(features)[0], np.random.default_rng(0).permutation(len(labels))[: 2 * _ENOUGH]
-    penalty = _best_penalty(inputs[sample], labels[sample], units[sample], classes)
+    penalty = _best_penalty(inputs[sample], labels[sample], units[sample], classes, _ROUGHLY)
     logits, start = inputs.new_zeros(len(labels), classes), inputs.new_zeros(classes, inputs.shape[1] + 1)
     for held_out in _folds(units, labels.device):
-        logits[held_out] = _logits(_fitted(start, inputs[~held_out], labels[~held_out], penalty), inputs[held_out])
+        logits[held_out] = _logits(
+            _fitted(start, inputs[~held_out], labels[~held_out], penalty, 2 * _ROUGHLY), inputs[held_out]
+        )
     return logits
 
 
@@ -45,12 +48,14 @@ def _folds(units: Ints, device: torch.device) -> list[Tensor]:
     return [folds == fold for fold in folds.unique()]
 
 
-def _best_penalty(inputs: Tensor, labels: Tensor, units: Ints, classes: int) -> float:
+def _best_penalty(inputs: Tensor, labels: Tensor, units: Ints, classes: int, steps: int = _STEPS) -> float:
     """From the strongest on, each starting from the last, until two in a row have been worse."""
     folds = _folds(units, labels.device)[: math.ceil(_FOLDS * _ENOUGH / len(labels))]
     heads, losses = [inputs.new_zeros(classes, inputs.shape[1] + 1)] * len(folds), list[float]()
     for penalty in _PENALTIES:
-        heads = [_fitted(head, inputs[~rows], labels[~rows], penalty) for head, rows in zip(heads, folds, strict=True)]
+        heads = [
+            _fitted(head, inputs[~rows], labels[~rows], penalty, steps) for head, rows in zip(heads, folds, strict=True)
+        ]
         losses.append(
             sum(_summed_nll(h, inputs[rows], labels[rows]).item() for h, rows in zip(heads, folds, strict=True))
         )
@@ -59,19 +64,19 @@ def _best_penalty(inputs: Tensor, labels: Tensor, units: Ints, classes: int) -> 
     return _PENALTIES[np.argmin(losses)]
 
 
-def _fitted(start: Tensor, inputs: Tensor, labels: Tensor, penalty: float) -> Tensor:
+def _fitted(start: Tensor, inputs: Tensor, labels: Tensor, penalty: float, steps: int = _STEPS) -> Tensor:
     """The last column is the bias. Its weak prior keeps a class finite that a fold lacks."""
 
     def cost(head: Tensor) -> Tensor:
         prior = (penalty * head[:, :-1].square().sum() + 0.1 * head[:, -1].square().sum()) / 2
         return (_summed_nll(head, inputs, labels) + prior) / max(len(labels), 1)
 
-    return minimise(cost, start)
+    return minimise(cost, start, steps)
 
 
-def minimise(cost: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
+def minimise(cost: Callable[[Tensor], Tensor], start: Tensor, steps: int = _STEPS) -> Tensor:
     values = start.clone().requires_grad_()
-    optimizer = torch.optim.LBFGS([values], max_iter=100, history_size=10, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS([values], max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
 
     def with_gradient() -> Tensor:
         optimizer.zero_grad()

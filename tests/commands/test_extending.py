@@ -70,7 +70,7 @@ def test_one_class_of_each_kind_is_trained_reported_selected_shipped_and_exporte
         ("eval.scorers=separate", r"set confidence\.kind"),
         ("train.optimizer=lion", "lion is no optimizer"),
         ("augment.policy=cutmix", "cutmix is no augmentation"),
-        ("data.source=parquet", "parquet is no source"),
+        ("data.source=lmdb", "lmdb is no source"),
     ],
 )
 def test_a_part_that_is_not_there_is_refused_before_anything_is_stored(images, tmp_path, word, message):

@@ -53,6 +53,7 @@ def near_copies(sketches: Sketches, are_clips: bool = False) -> Rows:
         return np.empty((0, 2), np.int64)
     sketches, generator = sketches[rows], np.random.default_rng(0)
     pairs = np.concatenate([_alike(sketches, generator) for _ in range(_TABLES)])
+    pairs = pairs[pairs[:, 2] == 0] if are_clips else pairs  # a mirrored swipe is another gesture
     pairs = pairs[np.unique((pairs[:, 0] * len(rows) + pairs[:, 1]) * len(_TURNS) + pairs[:, 2], return_index=True)[1]]
     suspects, places = np.unique(pairs[:, :2], return_inverse=True)
     usual = _usual_gap(sketches[suspects], sketches[generator.permutation(len(rows))[:_SAMPLE]])

@@ -43,7 +43,9 @@ def test_one_class_of_each_kind_is_trained_reported_selected_shipped_and_exporte
     stored = predictions(run, "median+typical.test")
     pixels = images[list(map(int, stored.ids))]
     commands.run(*own_parts.EXPORT)
-    probs, confidence = onnxruntime.InferenceSession(folder / "mine.onnx").run(None, {"pixels": pixels})
+    probs, confidence = onnxruntime.InferenceSession(folder / "mine.onnx").run(
+        ["probabilities", "confidence"], {"pixels": pixels}
+    )
     np.testing.assert_allclose(probs, predictions(run, "median+floor.test").probs, atol=1e-5)
     np.testing.assert_allclose(confidence, stored.confidence, atol=1e-5)
 

@@ -10,6 +10,7 @@ import torch
 
 import own_parts
 import swacal_ray
+from formats import write_as
 from runs import at_step, killed_at
 from support import TINY_CLIPS, assert_same_predictions, make_clips, predictions, prepare, results, run_here, tiny
 from swacal_ray import extend
@@ -115,8 +116,16 @@ def laid_out(source, images, folder):
         for split, first in (("train", 0), ("validation", 1)):
             lines = [f"{number};{clip.parent.name}" for number, clip in enumerate(clips)]
             (folder / f"jester-v1-{split}.csv").write_text("\n".join(lines[first::2]))
+    elif source == "metadata":
+        for file in images.glob("*/*"):
+            shutil.copy(file, folder / f"{file.parent.name}{file.name}")
+        rows = [f"{file.name},{file.name[:3]}" for file in folder.glob("*.png")]
+        (folder / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
+    elif source in ("parquet", "webdataset", "archive"):
+        return [f"data.path={write_as(source.replace('archive', 'zip'), {'all': images}, folder / 'packed')}"]
     own_parts.write_scans(folder)
     return {
+        "metadata": [f"data.path={folder}"],
         "digits": ["data.path=builtin:digits"],
         "table": [f"data.manifest={folder}/labels.csv"],
         "jester": [f"data.path={folder}", *TINY_CLIPS],

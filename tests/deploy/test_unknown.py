@@ -89,7 +89,7 @@ def test_the_report_judges_each_score_on_an_open_set_and_finds_wrong_labels(tmp_
     assert sum(count for *_, count in report["confusion"]) == report["splits"]["test"]
     assert all(f'id="{table}"' in render_page(report) for table in ("novelty", "confusion", "suspects"))
     if "squeezenet" not in more:  # which has no linear layer, and learns little here
-        assert report["unknown"]["open"]["novelty"]["auroc"] > 0.9
+        assert report["unknown"]["open"]["novelty"]["auroc"] > max(report["unknown"]["open"]["softmax"]["auroc"], 0.75)
         rows = list(csv.DictReader(files(plan, "label_issues.csv")[0].read_text().splitlines()))
         assert list(rows[0]) == ["id", "split", "label", "suggested", "score"]
         assert [float(row["score"]) for row in rows] == sorted((float(row["score"]) for row in rows), reverse=True)

@@ -17,7 +17,7 @@ from swacal_ray.store import Folder
 pytestmark = pytest.mark.usefixtures("no_page")
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 def test_whichever_write_fails_the_last_model_predicts_and_the_same_command_ends_with_the_same_bits(images, tmp_path):
     failed = check_each_write_may_fail(images, Folder.at(tmp_path / "unbroken"), Folder.at(tmp_path / "broken"))
     assert {"config.yaml", "model.json", "report.json", "swa.test.parquet", "state.safetensors"} < failed
@@ -36,7 +36,7 @@ def all_answers(run):
     yield lambda: json.loads(swacal("score", run / "predictions/swa.test.parquet", "--json")[1])
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 @pytest.mark.parametrize("harm", ["flip", "cut", "delete"])
 def test_no_damaged_or_lost_file_gives_another_answer_and_obeying_the_message_repairs_the_run(images, tmp_path, harm):
     storage, generator = tmp_path / "runs", np.random.default_rng(0)

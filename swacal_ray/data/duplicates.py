@@ -20,10 +20,7 @@ SHAPE = (3, 8, 8)
 _TURNS = list(product((False, True), repeat=3))  # mirrored, upside down, transposed
 _TABLES, _NEIGHBOURS, _MOST_BITS = 8, 3, 16
 _LEAST_LIKENESS = 0.78
-_NEARER, _CLIPS_NEARER = (
-    0.15,
-    0.025,
-)  # the share of the usual gap that copies may have; clips of one scene differ little
+_NEARER, _CLIPS_NEARER = 0.15, 0.004  # the share of the usual gap that copies have; clips of one scene differ little
 _CROWDING = 0.35  # and less, where the usual gap is small
 _FINEST = 1e-3  # gap that a sketch can tell from none
 _SAMPLE, _USUAL_SHARE, _MOST_COPIES = 1000, 0.02, 12

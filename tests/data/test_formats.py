@@ -31,8 +31,8 @@ def test_a_finished_model_is_evaluated_on_each(finished, tmp_path, kind):
 
 
 def test_an_archive_beside_the_class_folders_is_not_the_data(tmp_path):
-    write_zip(make_images(tmp_path / "data", count=6) / "backup.zip", {"x/1.png": b""})
-    assert prepare(tiny(tmp_path / "data", tmp_path)).classes == list(CLASSES)
+    write_zip(make_images(tmp_path / "data", ["1.ant", "2.bee"], count=6) / "backup.zip", {"x/1.png": b""})
+    assert prepare(tiny(tmp_path / "data", tmp_path)).classes == ["1.ant", "2.bee"]
 
 
 @pytest.mark.parametrize(

@@ -55,14 +55,12 @@ class Container(Source):
             path = posixpath.join(folder, name)
             if name.lower().endswith(self.suffixes):
                 found.append(path)
-            elif name in folders and not suffix(name):
-                if not (name == "data" or split_in(name)) or (inner := self._below(root, path)) is None:
-                    if here.size(name) is None:
-                        return None
-                else:
-                    found += inner
             elif suffix(name) in SUFFIXES and folder:
                 return None
+            elif name in folders and here.size(name) is None:
+                if not (name == "data" or split_in(name)) or (inner := self._below(root, path)) is None:
+                    return None
+                found += inner
         return found
 
 
@@ -83,7 +81,7 @@ def read_stretch(file: str, stamp: str, start: int, size: int) -> bytes:
         return folder.read_ranges([name], [start], [start + size])[0] if size else b""
     with _READING:
         blocks = [_block(file, stamp, number) for number in range(start // _BLOCK, (start + size - 1) // _BLOCK + 1)]
-    return (blocks[0] if len(blocks) == 1 else b"".join(blocks))[start % _BLOCK :][:size]
+    return b"".join(blocks)[start % _BLOCK : start % _BLOCK + size]
 
 
 @lru_cache(4)

@@ -7,7 +7,7 @@ import pytest
 
 import swacal_ray
 from formats import KINDS, content, write_as, write_tar, write_zip
-from support import CLASSES, make_images, prepare, tiny
+from support import make_images, prepare, tiny
 from swacal_ray.data.sources import members
 from swacal_ray.errors import InputError
 

@@ -122,6 +122,7 @@ def sizes(plan):
 
 
 @pytest.mark.parametrize("part", ["train", "test"])
+@pytest.mark.slow
 def test_what_an_earlier_run_was_given_or_left_out_is_cut_as_if_it_were_new(tmp_path, part):
     for seed, split in enumerate(("train", "val", "test")):
         make_images(tmp_path / "data" / split, count=70, seed=seed)

@@ -61,7 +61,7 @@ def predicted(run):
     return [file.stem for file in run.glob("predictions/*") if "corrupted" not in file.name]
 
 
-@pytest.mark.parametrize("storage", FINISHED)
+@pytest.mark.parametrize("storage", [pytest.param(s, marks=[pytest.mark.slow] * (s == "costly")) for s in FINISHED])
 def test_a_finished_run_loads_predicts_compares_and_is_left_as_it_is(stored, storage, capsys, updates):
     run, then = stored(storage), pq.read_table(f"{storage}.parquet")
     before, report = contents(run), json.loads((run / "report.json").read_text())
@@ -114,6 +114,7 @@ def test_an_interrupted_run_resumes_to_the_same_bits_without_redoing_finished_wo
     assert_same(run, stored("finished"), predicted(stored("finished")))
 
 
+@pytest.mark.slow
 def test_a_named_run_resumes_from_its_name_alone_and_pools_with_a_new_seed(stored):
     run = swacal_ray.train("images", {"name": "mine", "storage": "in-tail", "cluster.executor": "local"})
     assert_same(run.path, stored("finished"), ["swa.test"])

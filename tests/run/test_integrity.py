@@ -86,6 +86,7 @@ def test_one_flipped_bit_in_a_model_is_refused_by_name(finished, tmp_path, patte
 
 
 @pytest.mark.parametrize("stream", ["true", "false"])
+@pytest.mark.slow
 def test_a_damaged_shard_is_packed_again(finished, images, tmp_path, stream):
     settings = tiny(images, tmp_path, f"data.stream={stream}")
     plan_here(settings)
@@ -110,6 +111,7 @@ def test_deleting_a_damaged_average_as_advised_brings_it_back(finished, images, 
     assert answers(run, "swa") == answers(finished[0].run.root, "swa")
 
 
+@pytest.mark.slow
 def test_a_lost_picture_of_the_demo_is_written_again(tmp_path):
     settings = tiny("builtin:digits", tmp_path)
     name = plan_here(settings).run.name

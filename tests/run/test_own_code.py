@@ -99,6 +99,7 @@ def test_a_change_that_no_code_shows_is_not_answered_with_the_old_run(edit, imag
         plan_here(tiny(images, tmp_path, *WORDS))
 
 
+@pytest.mark.slow
 def test_seeds_are_not_pooled_across_an_edit_to_the_network(edit, images, tmp_path):
     runs = [run_here(tiny(images, tmp_path, *WORDS, f"seed={seed}"))[0].run.root.url for seed in (0, 1)]
     edit("mynet.py", "-9", "0")

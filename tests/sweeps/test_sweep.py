@@ -127,6 +127,7 @@ def test_a_sweep_that_is_cut_short_reports_what_finished_and_stays_open(images, 
     assert report["fingerprint"] is None
 
 
+@pytest.mark.slow
 def test_a_sampled_search_keeps_its_budget_and_its_points_across_a_resume(images, tmp_path):
     words = "sweep.search=optuna", "sweep.peak_lr=0.001..0.1", "sweep.shape=cyclic,constant", "train.baseline=false"
     _, first, kinds = sweep_here(tiny(images, tmp_path, *words, "sweep.trials=3"), most=3)

@@ -1,10 +1,9 @@
 """The steady training rate of the whole product on CPUs: `python -m benchmarks.rate CIFAR10`.
 
-swacal's figure is the one in its own report, so it includes Ray, DDP, validation, snapshots and checkpoints.
+swacal's figure is the one in its own report, so it includes validation, snapshots and checkpoints.
 """
 
 import json
-import os
 import sys
 import tempfile
 import uuid
@@ -13,13 +12,12 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from unittest import mock
 
 import torch
 
 from benchmarks.measuring import SWACAL, seconds, side_by_side
 from benchmarks.references import limit, plain_loop
-from swacal_ray.cluster.train import KEEP_FREED_MEMORY
+from swacal_ray.environment import keep_freed_memory
 from swacal_ray.networks.architecture import Architecture
 from swacal_ray.training.state import Optimization
 
@@ -34,8 +32,8 @@ def product(data: str, storage: str, *words: str) -> float:
     return json.loads(Path(storage, name, "report.json").read_text())["speed"]["samples_per_second"]
 
 
-def in_new_process(measure: Callable[[], float], environment: dict[str, str]) -> float:
-    with mock.patch.dict(os.environ, environment), ProcessPoolExecutor(1, get_context("spawn")) as process:
+def in_new_process(measure: Callable[[], float], tuning: Callable[[], None] | None) -> float:
+    with ProcessPoolExecutor(1, get_context("spawn"), tuning) as process:
         return process.submit(measure).result()
 
 
@@ -47,9 +45,9 @@ def main(data: str) -> None:
         seconds(*SWACAL, "prepare", "cifar10-sgd", f"data.path={data}", f"storage={storage}", *SHORT)
         rivals = {
             "swacal train": partial(product, data, storage),
-            "limit": partial(in_new_process, at_limit, KEEP_FREED_MEMORY),  # it gets every tuning that swacal has
+            "limit": partial(in_new_process, at_limit, keep_freed_memory),  # it gets every tuning that swacal has
             "with two workers": partial(product, data, storage, "cluster.workers=2"),
-            "plain loop": partial(in_new_process, plain, {}),
+            "plain loop": partial(in_new_process, plain, None),
         }
         side_by_side(rivals, "samples a second", rounds=5)
 

@@ -6,18 +6,21 @@ Where one takes `probs` or `logits`, give either, as (examples, classes): which 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swacal_ray.config import Flat, Settings, build, flatten
+from swacal_ray.config import Flat, Settings, build, changed, flatten
 from swacal_ray.config.load import read_recipe
 from swacal_ray.config.recipes import suited
 from swacal_ray.errors import InputError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
@@ -31,7 +34,7 @@ class Run:
     """A finished run."""
 
     path: Path | str
-    """Its folder. One in S3 is text."""
+    """Its folder. One in object storage is text."""
     report: dict[str, Any] = field(repr=False)
     """`report.json`."""
     places: dict[str, str] = field(repr=False)
@@ -40,6 +43,15 @@ class Run:
     @cached_property
     def model(self) -> Predictor:
         return load(self.path)
+
+    def predictions(self, method: str | None = None, split: str = "test") -> pa.Table:
+        """A file of `predictions/`, with `log_probs` however many classes there are. Unless told, the shipped one's."""
+        from swacal_ray.deploy.loading import derived
+        from swacal_ray.store import Folder
+
+        if (path := f"predictions/{method or self.report['selected']}.{split}.parquet") not in self.report["files"]:
+            raise InputError(f"{self.path} has no {path}.")
+        return derived(Folder.at(self.path), path)
 
 
 def train(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
@@ -65,16 +77,17 @@ def sweep(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
     return _run(*sweep(checked))
 
 
-def adapt(run: Run | str | Path, data: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
+def adapt(run: Run | str | Path, data: Any, settings: Mapping[str, Any] | None = None) -> Run:
     """A new run, `{"name": NEW}`, in which a finished model is corrected with a few labels from a new place."""
     from swacal_ray.commands.adapt import adapt
 
-    return _run(*adapt(_place(run), os.fspath(data), _given(settings)))
+    with _labelled(data, settings) as (place, given):
+        return _run(*adapt(_place(run), place, given))
 
 
 def evaluate(
     run: Run | str | Path,
-    data: str | Path,
+    data: Any,
     settings: Mapping[str, Any] | None = None,
     *,
     out: str | Path | None = None,
@@ -83,7 +96,8 @@ def evaluate(
     """A finished model's figures on new labelled data, and whether its `promises` hold. `out` is a folder."""
     from swacal_ray.commands.evaluate import evaluate
 
-    return evaluate(_place(run), os.fspath(data), _given(settings), _plain(out), method)
+    with _labelled(data, settings) as (place, given):
+        return evaluate(_place(run), place, given, _plain(out), method)
 
 
 def monitor(
@@ -153,14 +167,37 @@ def fit_temperature(labels: ArrayLike, *, probs: ArrayLike | None = None, logits
 
 
 def load_settings(recipe: str | Path, settings: Mapping[str, Any] | None, *never_inherited: str) -> Settings:
-    shipped, own = read_recipe(str(recipe))
-    given: Flat = own | _given(settings)
+    (shipped, own), words = read_recipe(str(recipe)), _given(settings)
+    tables = {key: words[key] for key in ("data.path", "data.manifest") if not isinstance(words.get(key), str | None)}
+    given: Flat = own | words | dict.fromkeys(tables)
     shipped = suited(shipped, given)
-    if not given.get("name"):
-        return build(shipped | given)
-    from swacal_ray.run.recorded import with_recorded
+    if given.get("name"):
+        from swacal_ray.run.recorded import with_recorded
 
-    return with_recorded(shipped, given, never_inherited)
+        checked = with_recorded(shipped, given, never_inherited)
+    else:
+        checked = build(shipped | given)
+    for table in tables.values():
+        checked = changed(checked, _stored(table, checked, checked.cache))
+    return checked
+
+
+def _stored(table: Any, settings: Settings, cache: str) -> Flat:
+    from swacal_ray.data.in_memory import stored_table
+    from swacal_ray.store import Folder
+
+    return stored_table(table, settings.data, Folder.at(cache) / "tables")
+
+
+@contextmanager
+def _labelled(data: Any, settings: Mapping[str, Any] | None) -> Iterator[tuple[str, Flat]]:
+    """Where the data is, and the settings. A table lies in a file for as long as it is needed."""
+    if isinstance(data, str | os.PathLike):
+        yield os.fspath(data), _given(settings)
+        return
+    with tempfile.TemporaryDirectory(prefix="swacal-") as scratch:
+        places = _stored(data, build(given := _given(settings)), scratch)
+        yield places.pop("data.manifest"), given | places
 
 
 def _place(run: Run | str | Path) -> str:

@@ -58,7 +58,7 @@ Run = Annotated[str, typer.Argument(help="A run folder, or its model/ folder.")]
 Method = Annotated[str | None, typer.Option(help="Another method of the run than the selected one.")]
 MaxError = Annotated[float | None, typer.Option(help="Answer only where errors stay under this rate, such as 0.02.")]
 Coverage = Annotated[float | None, typer.Option(help="Add sets that hold the truth this often, such as 0.9.")]
-Inputs = Annotated[str, typer.Argument(help="A file, a folder or an s3:// prefix.")]
+Inputs = Annotated[str, typer.Argument(help="A file, a folder, or a table or .txt that lists files.")]
 Labelled = Annotated[str, typer.Argument(help="Class folders, or a table of files and labels.")]
 Out = Annotated[str | None, typer.Option(help="A folder for the page and the figures.")]
 OnRay = Annotated[bool | None, typer.Option(help="Use Ray Data. Unless told, only for many files.")]
@@ -116,7 +116,7 @@ def compare(runs: Annotated[list[str], typer.Argument(help="Run folders.")], as_
 @app.command()
 def predict(
     run: Run,
-    input: Inputs,
+    inputs: Annotated[list[str], typer.Argument(help="Files, folders, or a table or .txt that lists files.")],
     out: Annotated[str, typer.Option(help="A .parquet or .csv file.", callback=_ending(".parquet", ".csv"))],
     method: Method = None,
     max_error: MaxError = None,
@@ -132,7 +132,7 @@ def predict(
 
     model = _load(run, method, out, force)
     decider = model.deciding(max_error, coverage, by_class=by_class, sensitivity=sensitivity, positive=positive)
-    predict(decider, input, out, ray)
+    predict(decider, inputs, out, ray)
 
 
 @app.command()

@@ -78,7 +78,7 @@ class Evaluated:
         """Without the features."""
         log_odds = self.outputs.log_odds
         learned = None if log_odds is None else log_odds.clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid().numpy()
-        return replace(self.plain, learned=learned).to_table()
+        return replace(self.plain, learned=learned).to_table(np.float32 if self.plain.is_bulky else np.float64)
 
     @property
     def labelled(self) -> Labelled:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from swacal_ray.config.schema import check_share
 from swacal_ray.config.sections import Cluster
+from swacal_ray.environment import MOST_THREADS
 from swacal_ray.errors import InputError
 
-_MOST_THREADS = 8  # more hardly speed up one worker, and are better spent on other trials
 _CPUS_PER_GPU = 2
 _MOST_DECODERS = 8
 # Examples for each worker, below which no more are added unasked. GPUs with fewer must pool BatchNorm in every layer.
@@ -53,10 +53,10 @@ def size_workers(settings: Cluster, batch_size: int, alive: Sequence[Nodes], pos
     if gpu:  # those that are up, or else one node's: never everything that the autoscaler could rent
         usual = Workers(1, 1, gpu).copies(alive) or min((kind.gpus for kind in with_gpus), default=1)
     else:  # where one worker's threads can use every CPU, a second would only add the exchange of gradients
-        usual = 1 if room <= min(max(kind.cpus for kind in possible), _MOST_THREADS) else 2
+        usual = 1 if room <= min(max(kind.cpus for kind in possible), MOST_THREADS) else 2
     workers = settings.workers or max(min(usual, room, batch_size // (_LEAST_ON_GPU if gpu else _LEAST_ON_CPU)), 1)
     check_share(batch_size, workers)
-    for cpus in range(_CPUS_PER_GPU if gpu else _MOST_THREADS, 0, -1):
+    for cpus in range(_CPUS_PER_GPU if gpu else MOST_THREADS, 0, -1):
         if (group := Workers(workers, cpus, gpu)).copies(possible):
             return replace(group, decoders=_spare_cpus(group, possible)) if gpu else group
     remedy = "Lower cluster.workers, or add nodes." if room else "Add nodes, or change cluster.device."

@@ -8,6 +8,7 @@ import psutil
 
 from swacal_ray.config import Settings
 from swacal_ray.config.sections import Cluster
+from swacal_ray.environment import MOST_THREADS, cores
 from swacal_ray.errors import InputError
 from swacal_ray.reporting.tracking_uri import SQLITE, given_uri
 from swacal_ray.store import Folder
@@ -24,6 +25,17 @@ def cluster_address(settings: Cluster) -> str | None:
         return settings.address or "auto"
     address = settings.address or os.environ.get("RAY_ADDRESS")
     return address if address and address != "local" else None
+
+
+def needs_ray(settings: Cluster) -> bool:
+    """Unless told, not where Ray would only place one worker on this machine's CPUs, some seconds later."""
+    if settings.executor != "auto":
+        return settings.executor == "ray"
+    if cluster_address(settings) or settings.workers not in (None, 1) or cores() > MOST_THREADS:
+        return True
+    import torch
+
+    return settings.device == "gpu" or (settings.device == "auto" and torch.cuda.is_available())
 
 
 def check_outlives_job(settings: Settings) -> None:

@@ -15,7 +15,7 @@ import ray
 
 from swacal_ray.cluster.autoscaler import growth_limits
 from swacal_ray.cluster.capacity import Nodes
-from swacal_ray.cluster.connect import connect
+from swacal_ray.cluster.connect import Parcel, connect
 from swacal_ray.cluster.groups import Groups
 from swacal_ray.cluster.places import cluster_address, is_on_own_disk
 from swacal_ray.config.sections import Cluster
@@ -26,7 +26,7 @@ from swacal_ray.store import Folder
 T = TypeVar("T")
 _POLL_SECONDS = 1  # on CPUs, whatever interrupts one of the training threads holds up all
 _QUIET_SECONDS = 10  # without an event, before the driver asks whether the work is waiting for nodes
-_STOP_SECONDS = 60
+_STOP_SECONDS, _TIDY_SECONDS = 60, 10
 _HEAD = "node:__internal_head__"
 
 
@@ -74,6 +74,25 @@ class Session:
     def alive_nodes(self, only_head: bool = False) -> list[Nodes]:
         resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return [Nodes(int(r.get("CPU", 0)), int(r.get("GPU", 0))) for r in resources if _HEAD in r or not only_head]
+
+    def on_each_node(self, function: Callable[[], T], seconds: float, gpus: bool = False) -> dict[str, T | Exception]:
+        """Its result or its failure, by each node's name. It waits for no free CPU, and sees all of a node's GPUs."""
+        nodes = [node for node in ray.nodes() if node["Alive"] and (node["Resources"].get("GPU") or not gpus)]
+        variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
+        task, parcel = ray.remote(num_cpus=0, max_retries=0)(lambda parcel: parcel.opened()), Parcel(function)
+        calls = {
+            f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})": task.options(
+                label_selector={"ray.io/node-id": node["NodeID"]},
+                runtime_env={"env_vars": variables} if node["Resources"].get("GPU") else None,
+            ).remote(parcel)
+            for node in nodes
+        }
+        ray.wait(list(calls.values()), num_returns=len(calls), timeout=seconds) if calls else None
+        return {name: _outcome(call, seconds) for name, call in calls.items()}
+
+    def tidy_each_node(self, function: Callable[[], object]) -> None:
+        if not self.is_private and not self.is_stuck:
+            self.on_each_node(function, _TIDY_SECONDS)
 
     def free_cpus(self) -> int:
         """Ray takes a moment to count those that an earlier call has just given back."""
@@ -144,6 +163,16 @@ class Session:
                 if not told:
                     self.emit(Notice(f"Waiting for {needs}, for {limit:g} minute(s) at most."))
                     told = True
+
+
+def _outcome(call: Any, seconds: float) -> Any:
+    try:
+        return ray.get(call, timeout=0)
+    except ray.exceptions.GetTimeoutError:
+        ray.cancel(call, force=True)
+        return TimeoutError(f"no answer within {seconds:g} s")
+    except ray.exceptions.RayError as error:
+        return getattr(error, "cause", None) or error
 
 
 def _settle(result: Future[T], work: Callable[[], T]) -> None:

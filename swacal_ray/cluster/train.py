@@ -30,6 +30,7 @@ from swacal_ray.cluster.capacity import Workers, size_workers
 from swacal_ray.cluster.connect import Parcel, silenced
 from swacal_ray.cluster.session import Session
 from swacal_ray.cluster.stream import RayStream
+from swacal_ray.environment import keep_freed_memory
 from swacal_ray.errors import DamagedFileError, StorageError, SwacalError
 from swacal_ray.events import Damaged, Emit, Notice, Status
 from swacal_ray.redact import redact
@@ -39,9 +40,6 @@ from swacal_ray.stages.train import Trunk
 from swacal_ray.stages.worker import Worker
 from swacal_ray.swa.world import World
 
-# glibc would hand a step's activations back to the kernel, and fault them in again page by page in the next.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-KEEP_FREED_MEMORY["MALLOC_TOP_PAD_"] = str(2**27)  # Ray trains in a thread, whose heaps heed only this
 _PATIENCE = timedelta(minutes=30)  # as Ray's own: the others wait while the first worker deals with slow storage
 
 
@@ -93,7 +91,6 @@ class Training:
                     storage_path=scratch,
                     failure_config=ray.train.FailureConfig(max_failures=self.retries),
                     callbacks=[_TellFailures(self.post)],
-                    worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
                 ),
             )
             trainer.stopped = stopped or Event()
@@ -107,6 +104,7 @@ class Training:
     def _work(self, stages: Sequence[Stage]) -> SwacalError | None:
         workers, node_id = self.workers, ray.get_runtime_context().get_node_id()
         torch.set_num_threads(workers.cpus)
+        keep_freed_memory()
         torch.backends.cudnn.benchmark = True
         world = World.current(get_device() if workers.gpu else None)
         stream = RayStream(workers.decoders or workers.cpus, cpus=min(workers.decoders, 1))

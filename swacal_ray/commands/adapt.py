@@ -75,7 +75,7 @@ def _settings(source: RunFolder, model: Predictor, given: Flat) -> Settings:
         settings_for(source, model, beside | wanted_by(model.decisions) | given, *further), {"recipe": "adapt"}
     )
     check_outlives_job(settings)
-    check_writable(Folder.at(settings.storage), "storage")
+    check_writable(Folder.at(settings.storage), "storage", exclusively=True)
     return settings
 
 

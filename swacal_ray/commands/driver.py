@@ -6,16 +6,17 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address
+from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address, needs_ray
 from swacal_ray.config import Settings
 from swacal_ray.data.dataset import Dataset, Uncut
 from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.pack import Shard
-from swacal_ray.data.packing import pack_here
+from swacal_ray.data.packing import Write, pack_here
+from swacal_ray.data.shard_copies import ShardCopies
 from swacal_ray.data.shift import prepare_shift
 from swacal_ray.errors import DamagedFileError, some
 from swacal_ray.events import Counted, Damaged, Event, Notice, Status
@@ -23,7 +24,7 @@ from swacal_ray.redact import redact_uri
 from swacal_ray.reporting.progress import Display
 from swacal_ray.reporting.tracking import Record, Tracker
 from swacal_ray.reporting.tracking_uri import is_server
-from swacal_ray.run.executor import work_here
+from swacal_ray.run.executor import for_workers, work_here
 from swacal_ray.run.kept_splits import cut_as_before
 from swacal_ray.run.planning import completed, plan_run
 from swacal_ray.stages.plan import Plan
@@ -65,12 +66,13 @@ def repairing(command: Callable[[Settings], T]) -> Callable[[Settings], T]:
 class Driver(ExitStack):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.settings, self.uses_ray = completed(settings), settings.cluster.executor == "ray"
+        self.settings = completed(settings)
         self.display = Display()
         self.tracker = Tracker(settings, self.display)
         self.on_event: Callable[[Event], None] = lambda event: None
         self._folder = Path.cwd()
         self._lease: Lease | None = None
+        self._copies: list[ShardCopies] = []
         self._is_claimed, self.began = False, time.monotonic()
         self._at_last = self.enter_context(ExitStack())  # for the lease, which no worker may outlive
 
@@ -81,11 +83,15 @@ class Driver(ExitStack):
             on_error.push(self)
             self.enter_context(self.display)
             self.enter_context(self.tracker)
-            if self.uses_ray and cluster_address(self.settings.cluster) and self.session.has_several_nodes():
+            if cluster_address(self.settings.cluster) and self.uses_ray and self.session.has_several_nodes():
                 check_shared(self.settings)
-            check_writable(Folder.at(self.settings.storage), "storage")
+            check_writable(Folder.at(self.settings.storage), "storage", exclusively=True)
             on_error.pop_all()
         return self
+
+    @cached_property
+    def uses_ray(self) -> bool:
+        return needs_ray(self.settings.cluster)
 
     @cached_property
     def session(self) -> "Session":
@@ -99,6 +105,8 @@ class Driver(ExitStack):
     def disconnect(self) -> None:
         """End all that runs on Ray for this command."""
         if session := vars(self).pop("session", None):
+            for copies in self._copies:
+                session.tidy_each_node(copies.remove)
             session.close()
             if self._lease:
                 self._lease.outlived = session.is_stuck
@@ -115,6 +123,9 @@ class Driver(ExitStack):
         self.display(Status("Listing the data"))
         dataset = cut_as_before(Uncut(self.settings, self._write_shards), self.settings)
         shift = prepare_shift(self.settings, dataset, self._write_shards)
+        for pack in (data.pack for data in (dataset, shift) if data and not data.pack.folder.is_local):
+            self._copies.append(pack.copies)
+            self._at_last.callback(pack.copies.remove)
         order = [f"Classes, in order: {some(dataset.classes, 20)}"] if self.settings.model.checkpoint else []
         for line in (f"Data: {dataset.describe()}", *order, *dataset.notes, *(shift.notes if shift else ())):
             self.display(Notice(line))
@@ -142,9 +153,9 @@ class Driver(ExitStack):
 
     def run(self, stages: Sequence[Stage], training: "Training | None") -> None:
         if training:
-            training.run(self.session, stages)
-        else:
-            self.run_here(stages)
+            first, stages = for_workers(stages)
+            training.run(self.session, first)
+        self.run_here(stages)
 
     def run_here(self, stages: Sequence[Stage]) -> None:
         work_here(stages, self.settings.cluster, self.emit)
@@ -199,12 +210,13 @@ class Driver(ExitStack):
         if self._lease:
             self._lease.check()
 
-    def _write_shards(self, write: Callable[[Shard], None], shards: list[Shard], manifest: Manifest) -> None:
+    def _write_shards(self, write: Write, shards: list[Shard], manifest: Manifest) -> None:
         check_writable(Folder.at(self.settings.cache), "data.cache")
-        if len(shards) == 1 and not cluster_address(self.settings.cluster):
-            self.display(Status("Packing"))  # one task on this machine, so Ray Data would only add its start
-            return pack_here(write, shards, manifest)
         count = len(manifest.examples)
-        progress = Counted("Packing", count - sum(map(len, shards)), count)
-        self.display(progress)
-        return self.map(write, shards, lambda shard, _: progress.add(len(shard)), reading=manifest.root)
+        self.display(progress := Counted("Packing", count - sum(map(len, shards)), count))
+        if (len(shards) > 1 or cluster_address(self.settings.cluster)) and self.uses_ray:
+            self.map(partial(write, threads=1), shards, lambda s, _: progress.add(len(s)), reading=manifest.root)
+            return
+        for shard in shards:
+            pack_here(write, [shard], manifest)
+            self.emit(progress.add(len(shard)))

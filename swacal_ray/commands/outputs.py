@@ -4,19 +4,24 @@ import csv
 import io
 import re
 from contextlib import suppress
+from typing import IO
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from swacal_ray.cluster.places import check_not_in_job_folder
 from swacal_ray.data.codec import suffix
 from swacal_ray.errors import InputError, StorageError
 from swacal_ray.store import Folder, Json, check_writable
-from swacal_ray.store.documents import encode_page, open_parquet
+from swacal_ray.store.documents import encode_page
 from swacal_ray.store.seal import is_broken, seal_of
 
 _MARKS = {".onnx": b"swacal.json", ".pt2": b"swacal.json", ".png": b"Drawn by swacal", ".svg": b"Drawn by swacal"}
 """What shows that an earlier command wrote the file."""
-_COLUMN = re.compile(r"id|prediction|(\w+_)?confidence|answered|set|flagged|novelty|unknown|prob_.*|error", re.DOTALL)
+_COLUMN = re.compile(
+    r"id|prediction|(\w+_)?confidence|answered|set|flagged|novelty|unknown|prob_.*|error|model_id", re.DOTALL
+)
+_MOST_HEADER = 2**22
 
 
 def check_output(option: str, file: str, force: bool) -> None:
@@ -29,7 +34,8 @@ def check_output(option: str, file: str, force: bool) -> None:
             return
         if folder.size(name) is None:
             raise InputError(f"{option} {file} is a folder. Give the name of a file.")
-        is_free = force or not (data := folder.read(name)) or _is_ours(data, suffix(file))
+        with folder.request(lambda: folder.fs.open((folder / name).url)) as opened:
+            is_free = force or not folder.size(name) or _is_ours(opened, suffix(file))
     except StorageError as error:
         raise InputError(f"{option} {file} cannot be used: {error.__cause__ or error}") from None
     if not is_free:
@@ -59,12 +65,14 @@ class OutputFolder:
         self._folder.write_json(f"{self._stem}.json", figures)
 
 
-def _is_ours(data: bytes, kind: str) -> bool:
+def _is_ours(file: IO[bytes], kind: str) -> bool:
     """A table with a column that someone has added is no longer."""
     if kind in _MARKS:
-        return _MARKS[kind] in data
+        return _MARKS[kind] in file.read()
     with suppress(pa.ArrowException, OSError, ValueError, csv.Error):
-        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
-        names = next(csv.reader(lines), []) if kind == ".csv" else open_parquet(data).schema_arrow.names
+        lines = io.TextIOWrapper(io.BytesIO(file.read(_MOST_HEADER)), "utf-8-sig", newline="")
+        names = (
+            next(csv.reader(lines), []) if kind == ".csv" else pq.ParquetFile(file, pre_buffer=False).schema_arrow.names
+        )
         return {"prediction", "error"} < set(names) and all(map(_COLUMN.fullmatch, names))
     return False

@@ -10,6 +10,7 @@ from swacal_ray.reporting.records import epoch_points, run_parent, run_records
 from swacal_ray.run.beside_sweep import away_from_sweep, check_replaces_no_sweep, take_over
 from swacal_ray.run.budget import Timing, epoch_steps
 from swacal_ray.run.executor import pending
+from swacal_ray.run.first_model import with_first_model
 from swacal_ray.run.graph import Graph
 from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.run_folder import RunFolder
@@ -73,5 +74,5 @@ def _complete(graph: Graph, last: Report, driver: Driver) -> Json:
 
     driver.on_event = track
     driver.display.expect(stages)
-    driver.run(stages, training)
+    driver.run(with_first_model(graph, stages), training)
     return last.conclude(driver.concluding(plan, last.facts), graph)

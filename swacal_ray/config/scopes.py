@@ -33,6 +33,9 @@ _SCOPES = {
 _SCOPE_OF = {key: scope for scope, keys in _SCOPES.items() for key in keys.split()}
 REPORTED = tuple(scope for scope in _SCOPES if scope not in ("sweep", "none"))
 """The scopes that the results of a run depend on."""
+START: tuple[str, ...] = ("data", "seed", "train.probe", "augment.patches", "confidence.kind")
+START += tuple(key for key in DEFAULTS if key.startswith("model."))
+"""What a network is before its first step."""
 
 
 def scope_of(key: str) -> str:

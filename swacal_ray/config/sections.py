@@ -207,7 +207,7 @@ class Decide(Section):
 
 
 class Cluster(Section):
-    executor: Literal["ray", "local"] = "ray"
+    executor: Literal["auto", "ray", "local"] = "auto"
     address: Annotated[str | None, Auto] = None
     workers: Annotated[Count | None, Auto] = None
     device: Literal["auto", "cpu", "gpu"] = "auto"

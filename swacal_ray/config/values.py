@@ -5,6 +5,10 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
+from swacal_ray.addresses import scheme_of
+from swacal_ray.errors import InputError
+from swacal_ray.redact import redact_word
+
 
 def _none_if_unset(value: Any) -> Any:
     return None if value in ("auto", "null", "~", "") else value
@@ -17,11 +21,10 @@ def folder_name(name: str) -> str:
 
 
 def _location(url: str) -> str:
-    scheme, _, rest = url.partition("://")
-    if rest and scheme not in ("s3", "file"):
-        raise ValueError("give a local path or an s3:// address")
-    if scheme == "s3" and ("@" in rest.split("/")[0] or ":" in rest.split("/")[0]):
-        raise ValueError("write s3://bucket/prefix; credentials and the endpoint come from the AWS_* variables")
+    try:
+        scheme_of(url.removeprefix("file://"))
+    except InputError as error:
+        raise ValueError(str(error).removeprefix(redact_word(url)).lstrip(": ")) from None
     return url
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from swacal_ray.config import Settings, fingerprint
 from swacal_ray.data.cuts import Cut, Cutter
-from swacal_ray.data.duplicates import near_copies
+from swacal_ray.data.duplicates import VERSION, Sketches, near_copies
 from swacal_ray.data.leaks import Leaks
 from swacal_ray.data.manifest import OPEN, SPLITS, Example
 from swacal_ray.data.pack import Pack, Spans
@@ -17,10 +18,11 @@ from swacal_ray.data.packing import Packer, pack_here, packed
 from swacal_ray.data.sources import read_manifest
 from swacal_ray.data.splits import find_units
 from swacal_ray.data.subsets import thin
-from swacal_ray.errors import InputError, some
+from swacal_ray.errors import DamagedFileError, InputError, StorageError, some
 
 UNKNOWN = -1
 """The label of an example of the open set."""
+_QUICKLY_COMPARED = 500
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Uncut:
             read_manifest(settings), settings, write_shards
         )
         examples, digests = self._manifest.examples, self._digests
-        pairs = near_copies(sketches, bool(settings.data.frames)).tolist() if settings.data.find_copies else []
+        pairs = _copies_in(self._pack, digests, sketches) if settings.data.find_copies else []
         self._settings, self._units = settings, find_units(examples, digests, pairs)
         self._copies = _sets_of(examples, find_units([e._replace(group="") for e in examples], digests, pairs))
         self.cutter = Cutter(self._manifest, digests, self._units, settings)
@@ -134,6 +136,18 @@ class Uncut:
         count, sets = sum(map(len, self._copies)), [" = ".join(ids[:3]) for ids in self._copies[:2]]
         note = f"{count:,} examples are copies of one another, in {len(self._copies):,} set(s) that each count once"
         return [f"{note}: {some(sets)}."] * bool(count)
+
+
+def _copies_in(pack: Pack, digests: list[str], sketches: Sketches) -> list[list[int]]:
+    """Among many examples they are looked for once. A cache that cannot be written still serves."""
+    name = f"copies-{fingerprint(VERSION, digests)}.json"
+    with suppress(FileNotFoundError, DamagedFileError):
+        return pack.folder.read_json(name)["pairs"]
+    pairs = near_copies(sketches, bool(pack.codec.frames)).tolist()
+    if len(digests) > _QUICKLY_COMPARED:
+        with suppress(StorageError):
+            pack.folder.write_json(name, {"pairs": pairs})
+    return pairs
 
 
 def _sets_of(examples: Sequence[Example], units: NDArray[np.int64]) -> list[list[str]]:

@@ -16,6 +16,7 @@ Sketches = NDArray[np.int8]
 Rows = NDArray[np.int64]
 Vectors = NDArray[np.float32]
 
+VERSION = 1
 SHAPE = (3, 8, 8)
 _TURNS = list(product((False, True), repeat=3))  # mirrored, upside down, transposed
 _TABLES, _NEIGHBOURS, _MOST_BITS = 8, 3, 16

@@ -18,6 +18,8 @@ from swacal_ray.store import Folder
 
 Stamps = dict[str, str]
 _LEASE = ".lease"  # which every run folder has
+_VERSIONS = ("ETag", "etag", "generation", "blob_id", "mtime", "modify", "last_modified", "modified", "created")
+"""What drivers call that which changes with a file."""
 
 
 def list_files(root: Folder) -> Stamps:
@@ -26,13 +28,13 @@ def list_files(root: Folder) -> Stamps:
     An empty folder is listed with a slash at its end.
     """
     if root.is_local:
-        return dict(_walk(root.url, "", frozenset()))
+        return {path: "" if path.endswith("/") else _stamp_of(f"{root.url}/{path}") for path in walk(root)}
     found = root.impatient().request(lambda: root.fs.find(root.url, detail=True))
-    prefix = root.url.removeprefix("s3://") + "/"
+    prefix = root.fs._strip_protocol(root.url).rstrip("/") + "/"
     paths = {path.removeprefix(prefix): info for path, info in found.items() if not path.endswith("/")}
     runs = tuple(path.partition(f"/{_LEASE}/")[0] + "/" for path in paths if f"/{_LEASE}/" in path)
     shown = (path for path in paths if not path.startswith(runs) and not any(map(is_hidden, path.split("/"))))
-    return {path: _s3_stamp(paths[path]) for path in shown}
+    return {path: _remote_stamp(paths[path]) for path in shown}
 
 
 def list_folders(root: Folder) -> set[str]:
@@ -79,7 +81,7 @@ def stamp_all(root: Folder, sources: Sequence[str]) -> list[str | None]:
                 file = None if stat.S_ISDIR(status.st_mode) else _local_stamp(status)
             else:
                 info = folder.impatient().request(lambda: folder.fs.info(target.url))
-                file = None if info["type"] == "directory" else _s3_stamp(info)
+                file = None if info["type"] == "directory" else _remote_stamp(info)
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         return file or fingerprint(list_files(target))
@@ -90,21 +92,25 @@ def stamp_all(root: Folder, sources: Sequence[str]) -> list[str | None]:
         return list(threads.map(stamp, sources))
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, str]]:
-    real = os.path.realpath(folder)
-    if real in above:  # a link back to a parent
+def walk(root: Folder, prefix: str = "", above: frozenset[str] = frozenset()) -> Iterator[str]:
+    """The paths that `list_files` gives for a local folder, sorted. Only the names of one folder are held at a time."""
+    if (real := os.path.realpath(folder := (root / prefix).url)) in above:  # a link back to a parent
         return
-    entries = list(os.scandir(folder))
-    if prefix and any(entry.name == _LEASE for entry in entries):
+    names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in os.scandir(folder))
+    if prefix and f"{_LEASE}/" in names:
         return
-    entries = [entry for entry in entries if not is_hidden(entry.name)]
-    if prefix and not entries:
-        yield prefix, ""
-    for entry in entries:
-        if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})
-        else:  # a broken link is listed too, and is then reported as unreadable
-            yield prefix + entry.name, _local_stamp(entry.stat(follow_symlinks=entry.is_file()))
+    names = [name for name in names if not is_hidden(name.removesuffix("/"))]
+    if prefix and not names:
+        yield prefix
+    for name in names:
+        yield from walk(root, prefix + name, above | {real}) if name.endswith("/") else [prefix + name]
+
+
+def _stamp_of(file: str) -> str:
+    try:
+        return _local_stamp(os.stat(file))  # noqa: PTH116
+    except OSError:  # a broken link is listed too, and is then reported as unreadable
+        return _local_stamp(os.lstat(file))
 
 
 def is_hidden(name: str) -> bool:
@@ -116,5 +122,5 @@ def _local_stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def _s3_stamp(info: dict[str, Any]) -> str:
-    return f"{info['size']}:{info.get('ETag')}"
+def _remote_stamp(info: dict[str, Any]) -> str:
+    return f"{info['size']}:{next((info[key] for key in _VERSIONS if info.get(key)), None)}"

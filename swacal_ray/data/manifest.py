@@ -78,7 +78,7 @@ class Manifest:
 
 def locate(root: Folder, source: str) -> tuple[Folder, str]:
     """The folder and name by which an example is read. A table may name files outside the data folder."""
-    if source.startswith(("/", "s3://")):
+    if source.startswith("/") or "://" in source:
         return Folder.holding(source)
     return root, source
 

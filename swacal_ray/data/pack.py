@@ -1,16 +1,19 @@
 """Records in shards. Each file is packed once, and found again by its name and stamp.
 
-A shard is its records end to end, with a Parquet index. Any record can thus be read by itself, from a disk or with a
-ranged request to S3, so streamed data is shuffled exactly as data in memory is. A file of records is named by its
+A shard is its records end to end, with a Parquet index. Any record can thus be read by itself, so streamed data is
+shuffled exactly as data in memory is. A file of records is named by its
 checksum and never changes, so packing a shard again disturbs no job that is reading it.
 """
 
 import math
 import zlib
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass, field, replace
+from functools import partial
+from itertools import compress
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -22,12 +25,15 @@ from swacal_ray.data.codec import Codec, Content
 from swacal_ray.data.duplicates import sketch
 from swacal_ray.data.images import UnreadableError, reason
 from swacal_ray.data.manifest import Manifest
+from swacal_ray.data.shard_copies import ShardCopies
 from swacal_ray.errors import DamagedFileError, StorageError
 from swacal_ray.store import Folder
 
 _SHARD_BYTES = 64 * 2**20  # of decoded examples
 _SHARD_EXAMPLES = 4096
 _BYTES_IN_FLIGHT = 2**28  # of the files that one task reads at once
+_REQUESTS = 16
+_SMALL_FILE = 2**13  # bytes. Such a file takes more Python than decoding, and threads would wait for one another.
 _INDEX = "index-"
 
 SPAN_COLUMNS = ("shard", "shard_checksum", "start", "end", "checksum")
@@ -51,6 +57,7 @@ class Pack:
     folder: Folder
     count: int
     codec: Codec
+    copies: ShardCopies = field(default_factory=ShardCopies, compare=False)
 
     version: ClassVar[int] = 1
     """Of decoding, as a stage has one. Raising it packs anew, and redoes all that follows."""
@@ -80,12 +87,12 @@ class Pack:
                 raise  # an outage is no fault of this example's
             return Record("", b"", reason(error))
 
-    def write_shard(self, shard: Shard, read: Callable[[str], Content], threads: int) -> None:
+    def write_shard(self, shard: Shard, read: Callable[[str], Content], threads: int, is_remote: bool) -> None:
         (sources, stamps), number = zip(*shard, strict=True), int(fingerprint(shard), 16)
-        sizes = [
-            int(size) for size, colon, _ in (stamp.partition(":") for stamp in stamps) if colon and size.isdecimal()
-        ]
-        with ThreadPoolExecutor(min(max(_BYTES_IN_FLIGHT // max([*sizes, 1]), 1), threads)) as pool:
+        parts = (stamp.partition(":") for stamp in stamps)
+        largest = max([1, *(int(size) for size, colon, _ in parts if colon and size.isdecimal())])
+        threads = _REQUESTS if is_remote else threads if largest > _SMALL_FILE else 1
+        with ThreadPoolExecutor(min(max(_BYTES_IN_FLIGHT // largest, 1), threads)) as pool:
             digests, records, faults = zip(*pool.map(lambda source: self.record(source, read), sources), strict=True)
         data, ends = b"".join(records), np.cumsum(list(map(len, records)))
         whole, looks = zlib.crc32(data), [self._look(record) for record in records]
@@ -122,7 +129,12 @@ class Pack:
         """Those examples, decoded."""
         shards, wholes, starts, ends, checksums = spans.T.tolist()
         names = list(map(_records_file, shards, wholes))
-        records = self.folder.read_ranges(names, starts, ends)
+        records = [b""] * len(names)
+        with self._noticing_loss():
+            for folder, rows in self._places(names, wholes).items():
+                found = folder.read_ranges(*([column[row] for row in rows] for column in (names, starts, ends)))
+                for row, record in zip(rows, found, strict=True):
+                    records[row] = record
         for name, record, checksum in zip(names, records, checksums, strict=True):
             self._check(name, record, checksum)
         return self.codec.decode(records, phases)
@@ -131,12 +143,38 @@ class Pack:
         """The same for a pack of images and several lists, reading every shard once."""
         pixels = {name: np.empty((len(rows), *self.codec.shape), np.uint8) for name, rows in spans.items()}
         for number, checksum in np.unique(np.concatenate(list(spans.values()))[:, :2], axis=0).tolist():
-            self._check(file := _records_file(number, checksum), data := self.folder.read(file), checksum)
+            with self._noticing_loss():
+                self._check(file := _records_file(number, checksum), data := self.folder.read(file), checksum)
             shard = np.frombuffer(data, np.uint8).reshape(-1, *self.codec.shape)
             for name, rows in spans.items():
                 own = rows[:, 0] == number
                 pixels[name][own] = shard[rows[own, 2] // self.example_bytes]
         return pixels
+
+    def _places(self, names: list[str], checksums: list[int]) -> dict[Folder, list[int]]:
+        """The rows that are read from each folder. Remote shards are first fetched, as far as the disk has room."""
+        if self.folder.is_local:
+            return {self.folder: list(range(len(names)))}
+        shards, here, places = (
+            dict(zip(names, checksums, strict=True)),
+            Folder(str(self.copies.path)),
+            defaultdict(list),
+        )
+        with ThreadPoolExecutor(4) as threads:
+            fetched = set(
+                compress(shards, threads.map(partial(self.copies.fetch, self.folder), shards, shards.values()))
+            )
+        for row, name in enumerate(names):
+            places[here if name in fetched else self.folder].append(row)
+        return places
+
+    @contextmanager
+    def _noticing_loss(self) -> Iterator[None]:
+        """A pack that was removed under a job is made again, like a damaged one."""
+        try:
+            yield
+        except FileNotFoundError:
+            raise DamagedFileError(str(self.folder / "records")) from None
 
     def _check(self, name: str, data: bytes, checksum: int) -> None:
         if zlib.crc32(data) != checksum:

@@ -16,20 +16,23 @@ from swacal_ray.data.images import deep_range
 from swacal_ray.data.listing import stamp_all
 from swacal_ray.data.manifest import INSIDE, Manifest
 from swacal_ray.data.pack import Pack, Shard, Spans, spans_of
-from swacal_ray.errors import InputError, some
+from swacal_ray.environment import cores
+from swacal_ray.errors import DamagedFileError, InputError, some
 from swacal_ray.store import Folder
 
 _LISTED = 1000
 _NARROW = 64  # of the 256 values that a packed pixel can have
 
-Packer = Callable[[Callable[[Shard], None], list[Shard], Manifest], None]
+Write = Callable[..., None]
+"""Takes a shard, and the `threads` that may decode it."""
+Packer = Callable[[Write, list[Shard], Manifest], None]
 """Calls a function that writes a shard, for each of those shards of a manifest."""
 
 
-def pack_here(write: Callable[[Shard], None], shards: list[Shard], manifest: Manifest) -> None:
+def pack_here(write: Write, shards: list[Shard], manifest: Manifest) -> None:
     """The `Packer` of a plain process."""
     for shard in shards:
-        write(shard)
+        write(shard, threads=cores())
 
 
 class Packed(NamedTuple):
@@ -95,9 +98,11 @@ def _completed(pack: Pack, manifest: Manifest, write_shards: Packer) -> pa.Table
     # A repair does not always change a stamp.
     wanted = [f for f in files if f not in rows or (failed[rows[f]] and pack.record(f[0], read).fault is None)]
     if wanted:
-        write = partial(pack.write_shard, read=read, threads=1 if manifest.root.is_local else 16)
+        write = partial(pack.write_shard, read=read, is_remote=not manifest.root.is_local)
         write_shards(write, pack.in_shards(sorted(wanted, key=lambda file: file[0].partition(INSIDE)[2])), manifest)
         index, rows = _stored(pack)
+        if not rows.keys() >= set(files):  # it was pruned meanwhile
+            raise DamagedFileError(str(pack.folder / "records"))
     if not index:
         raise InputError(f"No {pack.codec.noun} can be read: {some(manifest.faults, 3)}.")
     return index.take([rows[file] for file in files])

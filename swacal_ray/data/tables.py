@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from swacal_ray.errors import InputError
 from swacal_ray.store import read_input
@@ -15,6 +16,7 @@ PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
 _JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", *PARQUET, *_JSON_LINES, *_WORKBOOKS)
 _DELIMITERS = ";\t|,"  # the comma last: it may also stand inside a cell or a number
+MOST_EXAMPLES, MOST_TABLE_BYTES = 10_000_000, 2**31
 _TITLE_LINES = 20  # how far down the header may stand
 
 Row = tuple[str, dict[str, str]]
@@ -42,7 +44,9 @@ def read_rows(
     aliases = aliases or {}
     if location.lower().endswith(_WORKBOOKS):
         raise InputError(f'{location} is a workbook. Save its sheet as "CSV UTF-8".')
-    data = read_input(location)
+    data = read_input(location, MOST_TABLE_BYTES)
+    if not location.lower().endswith(PARQUET) and data.count(b"\n") > MOST_EXAMPLES + _TITLE_LINES:
+        raise InputError(f"{location} has over {MOST_EXAMPLES:,} rows.")
     if location.lower().endswith(PARQUET):
         records = _parquet(location, data, [*required, *optional])
     elif location.lower().endswith(_JSON_LINES):
@@ -163,7 +167,7 @@ def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tupl
     try:
         parquet = open_parquet(data)
         plain = [f.name for f in parquet.schema_arrow if column_name(f.name) in wanted or is_plain(f.type)]
-        table = parquet.read(plain, use_threads=False)
+        table = read_columns(location, parquet, plain)
         columns = [
             column.cast(pa.string()).fill_null("").to_pylist()
             if name in wanted
@@ -175,6 +179,18 @@ def _parquet(location: str, data: bytes, wanted: Sequence[str]) -> Iterator[tupl
     yield "header", table.column_names
     for number, cells in enumerate(zip(*columns, strict=True), start=1):
         yield f"row {number}", list(cells)
+
+
+def read_columns(location: str, parquet: pq.ParquetFile, columns: list[str]) -> pa.Table:
+    """Text is repeated so cheaply that a small file can hold any amount, so it is counted while it is read."""
+    if parquet.metadata.num_rows > MOST_EXAMPLES:
+        raise InputError(f"{location} has over {MOST_EXAMPLES:,} rows.")
+    batches, room = [], MOST_TABLE_BYTES // 4
+    for batch in parquet.iter_batches(256, columns=columns, use_threads=False):
+        batches.append(batch)
+        if (room := room - batch.nbytes) < 0:
+            raise InputError(f"{location} holds over {MOST_TABLE_BYTES >> 22:,} MB of text.")
+    return pa.Table.from_batches(batches) if batches else parquet.read(columns, use_threads=False)
 
 
 def is_plain(kind: pa.DataType) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -55,14 +55,13 @@ class Monitor:
         self._accuracy = float(np.mean(self._probs.argmax(axis=1) == self._labels))
         self._threshold = np.quantile(self._usual["confidence"], 1 - self._accuracy)
 
-    def look_at(self, inputs: Mapping[str, str], on_batch: Callable[[int], None] = lambda done: None) -> Seen:
-        """`inputs` has each file by its id."""
-        seen, ids = Seen(), list(inputs)
+    def look_at(self, ids: list[str], files: list[str], on_batch: Callable[[int], None] = lambda done: None) -> Seen:
+        seen = Seen()
 
         def on_error(row: int, why: str) -> None:
             seen.add(Seen(unread=1, first_error=f"{ids[row]}: {why}"))
 
-        for rows, outputs in self.model.outputs_of(list(inputs.values()), on_error, on_batch):
+        for rows, outputs in self.model.outputs_of(files, on_error, on_batch):
             is_finite = outputs.logits.isfinite().all(1).numpy()
             for row in np.array(rows)[~is_finite]:
                 on_error(row, NOT_FINITE)

@@ -16,7 +16,7 @@ from swacal_ray.store import FORMAT
 NOTES = "swacal.json"
 
 
-def export(predictor: Predictor, kind: str) -> bytes:
+def export(predictor: Predictor, kind: str, by_name: bool = False) -> bytes:
     """`kind` is `.onnx` or `.pt2`. The input `pixels` is what `Predictor.preprocess` gives, for any batch size."""
     spec = predictor.module.spec
     notes = {"format": FORMAT, "method": spec.method, "classes": spec.classes, "shape": predictor.codec.shape}

@@ -3,14 +3,18 @@
 from contextlib import suppress
 from functools import partial
 
+import pyarrow as pa
+
 from swacal_ray.calibration.guarantees import Evidence
 from swacal_ray.errors import DamagedFileError, InputError
 from swacal_ray.methods.card import CARD, Card, read_card, read_named
 from swacal_ray.methods.code_check import check_witness, network_witness
-from swacal_ray.methods.model import Model, build_model
+from swacal_ray.methods.model import Model, build_model, load_fitted
 from swacal_ray.methods.reference import Reference
 from swacal_ray.methods.spec import SHARED, ModelSpec
 from swacal_ray.metrics import Predictions
+from swacal_ray.metrics.predictions import list_column
+from swacal_ray.run.outputs import read_outputs
 from swacal_ray.stages import upgrade
 from swacal_ray.stages.run_folder import REPORT, RunFolder
 from swacal_ray.store import Folder, Json
@@ -71,17 +75,22 @@ def _shipped(folder: Folder, card: Card) -> Loaded:
     return model, val, calib
 
 
-def _other(root: Folder, folder: Folder, card: Card, method: str) -> Loaded:
+def _spec_of(root: Folder, card: Card, method: str) -> ModelSpec:
     """Without decisions or novelty: those were fitted for the selected method alone."""
     if not root.has(REPORT):
         raise InputError(f"{root} has no method {method}, as it has no {REPORT}. Its model is {card.method}.")
-    report = RunFolder(root).report()
-    if method not in report["methods"]:
-        raise InputError(f"{root} has no method {method}. It has {', '.join(report['methods'])}.")
+    if method not in (methods := RunFolder(root).report()["methods"]):
+        raise InputError(f"{root} has no method {method}. It has {', '.join(methods)}.")
+    if RunFolder(root).is_pruned:
+        raise InputError(f"{root} was pruned, so it has kept only {card.method}, and not {method}.")
+    shared = card.model_dump(include=SHARED - {"decisions", "novelty", "unknown"}) | {"method": method}
+    return ModelSpec(**upgrade.spec(shared | methods[method]["blueprint"]))
+
+
+def _other(root: Folder, folder: Folder, card: Card, method: str) -> Loaded:
+    spec, report = _spec_of(root, card, method), RunFolder(root).report()
     if card.witness:
         _shipped(folder, card)
-    shared = card.model_dump(include=SHARED - {"decisions", "novelty", "unknown"}) | {"method": method}
-    spec = ModelSpec(**upgrade.spec(shared | report["methods"][method]["blueprint"]))
     val, calib = (_evidence(root, report, f"predictions/{method}.{split}.parquet") for split in ("val", "calib"))
     return build_model(spec, partial(read_tensors, root)), val, calib
 
@@ -91,4 +100,17 @@ def _evidence(root: Folder, report: Json, path: str) -> Evidence:
         return Evidence.of(None)
     if report["files"][path] not in (None, checksum(data := root.read(path))):
         raise DamagedFileError(str(root / path))
-    return Evidence.of(Predictions.from_table(decode_table(data, str(root / path))))
+    table = decode_table(data, str(root / path))
+    return Evidence.of(Predictions.from_table(table if "log_probs" in table.column_names else derived(root, path)))
+
+
+def derived(root: Folder, path: str) -> pa.Table:
+    """A file of `predictions/` with its `log_probs`, which with many classes only the shipped method stores."""
+    if "log_probs" in (table := root.read_table(path)).column_names:
+        return table
+    report, (method, split, _) = RunFolder(root).report(), path.rpartition("/")[2].split(".")
+    spec = _spec_of(root, read_card(root / "model"), method)
+    calibrator, _ = load_fitted(spec, partial(read_tensors, root))
+    features = bool(calibrator and calibrator.part.needs_features)
+    outputs = read_outputs(root, report["methods"][method]["branch"], spec, split, features)
+    return table.append_column("log_probs", list_column(outputs.predictions(calibrator).log_probs))

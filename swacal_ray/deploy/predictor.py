@@ -1,9 +1,12 @@
 """A stored model, ready to predict."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +18,11 @@ from swacal_ray.calibration.decisions import Rules, certify, decide, with_counts
 from swacal_ray.calibration.fitted import Evaluated
 from swacal_ray.calibration.guarantees import Evidence, seem_to_differ
 from swacal_ray.config import build
-from swacal_ray.data.codec import Codec, read_example, suffix
-from swacal_ray.data.images import SUFFIXES, UnreadableError, reason
+from swacal_ray.data.codec import Codec
+from swacal_ray.data.images import UnreadableError, reason
 from swacal_ray.deploy.loading import load_model
+from swacal_ray.deploy.sources import Source, listed, name_of, record_of
+from swacal_ray.environment import cores
 from swacal_ray.errors import InputError, StorageError, SwacalError
 from swacal_ray.methods.card import Card
 from swacal_ray.methods.model import Model
@@ -25,14 +30,11 @@ from swacal_ray.metrics import SOFTMAX, Floats, Predictions
 from swacal_ray.store import Folder, Json
 from swacal_ray.swa.batchnorm import evaluating
 
-Source = str | Path | bytes
-"""A file or a folder of frames, on a disk or in S3; or a file's content."""
-
 NOVELTY = "novelty"
 NOT_FINITE = "the model's outputs for it are not finite"
 
 _BATCH_BYTES = 2**23
-_MOST_UNKNOWN_BYTES = 2**29  # of a file that is read only to see whether it is an image
+_REQUESTS = 16
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Predictor:
         """Whether it is a shipped model of format 1."""
         return isinstance(self.module.spec, Card) and not self.module.novelty
 
+    @property
+    def has_guarantees(self) -> bool:
+        return any("examples" in rule for rule in self.decisions.values())
+
     def on_best_device(self) -> "Predictor":
         self.module.to("cuda" if torch.cuda.is_available() else "cpu")  # a task sees only a GPU that it was given
         return self
@@ -93,7 +99,7 @@ class Predictor:
 
     def preprocess(self, sources: Sequence[Source]) -> NDArray[np.uint8]:
         """The pixels that `module` and an exported model take."""
-        return self.codec.decode([self._record(source) for source in _listed(sources)])
+        return self.codec.decode([record_of(source, self.codec) for source in listed(sources, self.codec)])
 
     def probabilities(self, pixels: NDArray[np.uint8]) -> Floats:
         """(n, classes), calibrated."""
@@ -118,7 +124,7 @@ class Predictor:
         on_batch: Callable[[int], None] = lambda done: None,
     ) -> pa.Table:
         """A row for each source, in order. One that gets no answer has the reason in `error`, and nothing else."""
-        sources = _listed(sources)
+        sources = listed(sources, self.codec)
         if ids is not None and len(ids) != len(sources):
             raise InputError(f"There are {len(ids):,} ids for {len(sources):,} inputs.")
         probs = np.full((len(sources), len(self.classes)), np.nan)
@@ -130,7 +136,7 @@ class Predictor:
                 scores[column][rows] = values
         for broken in np.flatnonzero(~np.isfinite(np.column_stack([probs, *scores.values()])).all(axis=1)):
             errors.setdefault(int(broken), NOT_FINITE)
-        ids = ids or [str(row if isinstance(source, bytes) else source) for row, source in enumerate(sources)]
+        ids = ids or [name_of(source, row) for row, source in enumerate(sources)]
         return self._table(ids, probs, scores, [errors.get(row) for row in range(len(sources))])
 
     @property
@@ -141,21 +147,38 @@ class Predictor:
         self, sources: Sequence[Source], on_error: Callable[[int, str], None], on_batch: Callable[[int], None]
     ) -> Iterator[tuple[list[int], Outputs]]:
         """Batch by batch, the rows that can be read and what the networks make of them."""
-        for start in range(0, len(sources), self.batch_size):
-            records = {}
-            for row in range(start, min(start + self.batch_size, len(sources))):
-                try:
-                    records[row] = self._record(sources[row])
-                except (UnreadableError, OSError, StorageError, InputError) as error:
-                    on_error(row, reason(error))
-            if records:
-                yield list(records), self.outputs(self.codec.decode(list(records.values())))
-            on_batch(row + 1)
+        codec, size, is_on_cpu = self.codec, self.batch_size, self._device.type == "cpu"
+
+        def record(source: Source) -> bytes | Exception:
+            try:
+                return record_of(source, codec)
+            except (UnreadableError, OSError, StorageError, InputError) as error:
+                return error
+
+        is_remote = bool(sources) and "://" in name_of(sources[0], 0)
+        with ThreadPoolExecutor(_REQUESTS if is_remote else cores()) as threads:
+            each = threads.map if len(sources) > 1 else map
+            batches = (each(record, sources[start : start + size]) for start in range(0, len(sources), size))
+            # One batch is read ahead, unless that would take the cores from the network.
+            ahead = list(islice(batches, 0 if is_on_cpu and not is_remote else 1))
+            for start in range(0, len(sources), size):
+                ahead += islice(batches, 1)
+                found = dict(enumerate(ahead.pop(0), start))
+                records = {row: one for row, one in found.items() if isinstance(one, bytes)}
+                for row in sorted(found.keys() - records.keys()):
+                    on_error(row, reason(cast(Exception, found[row])))
+                if records:
+                    yield list(records), self.outputs(codec.decode(list(records.values())))
+                on_batch(start + len(found))
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.module.parameters()).device
 
     def outputs(self, pixels: NDArray[np.uint8]) -> Outputs:
         """Before any calibration, and on the CPU."""
         with evaluating(self.module):
-            outputs = self.module.outputs(torch.from_numpy(pixels).to(next(self.module.parameters()).device))
+            outputs = self.module.outputs(torch.from_numpy(pixels).to(self._device))
         return outputs.map(torch.Tensor.cpu)
 
     def judged(self, outputs: Outputs) -> tuple[Floats, dict[str, Floats]]:
@@ -174,14 +197,6 @@ class Predictor:
         if novelty is not None:
             result = replace(result, novelty=novelty.numpy(), unknown=novelty.numpy() > spec.unknown["threshold"])
         return result
-
-    def _record(self, source: Source) -> bytes:
-        if isinstance(source, bytes):
-            return self.codec.pack(source)
-        folder, name = Folder.holding(str(source))
-        if not self.codec.frames and suffix(name) not in SUFFIXES and (folder.size(name) or 0) > _MOST_UNKNOWN_BYTES:
-            raise UnreadableError(f"it has no image's suffix, and over {_MOST_UNKNOWN_BYTES >> 20} MB")
-        return self.codec.pack(read_example(folder, name, self.codec.frames))
 
     def _table(
         self, ids: Sequence[str], probs: Floats, learned: dict[str, Floats], errors: list[str | None]
@@ -210,13 +225,3 @@ class Predictor:
             columns["flagged"] = pa.array(outcomes["flag"], mask=unread)
         columns |= {f"prob_{name}": pa.array(probs[:, k], mask=unread) for k, name in enumerate(self.classes)}
         return pa.table(columns | {"error": pa.array(errors, pa.string())})
-
-
-def _listed(sources: Source | Sequence[Source]) -> list[Source]:
-    listed = list(sources) if isinstance(sources, Iterable) and not isinstance(sources, Source) else [sources]
-    if odd := [type(source).__name__ for source in listed if not isinstance(source, Source)]:
-        raise InputError(
-            f"Give paths, or the content of files as bytes, and not {odd[0]}. Pixels that are already of the model's "
-            "size go to `probabilities`."
-        )
-    return listed

@@ -12,6 +12,7 @@ Ints = NDArray[np.int64]
 
 SOFTMAX = "softmax_confidence"
 """The column that stands beside a learned `confidence`, and marks it as one."""
+_MANY_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,17 @@ class Predictions:
         arrays = {f.name: v[rows] for f in fields(self) if isinstance(v := getattr(self, f.name), np.ndarray)}
         return Predictions([self.ids[row] for row in rows] if self.ids else [], **arrays)
 
-    def to_table(self) -> pa.Table:
-        columns = {"id": self.ids, "label": self.labels, "log_probs": list_column(self.log_probs)}
-        columns["confidence"] = self.confidence
+    @property
+    def is_bulky(self) -> bool:
+        return self.log_probs.shape[1] > _MANY_CLASSES
+
+    def to_table(self, precision: type[np.floating] | None = np.float64) -> pa.Table:
+        """Without a `precision`, only the answer and the NLL stand in for the `log_probs`."""
+        if precision:
+            answers = {"log_probs": list_column(self.log_probs.astype(precision, copy=False))}
+        else:
+            answers = {"prediction": self.log_probs.argmax(axis=1), "nll": self.nll}
+        columns = {"id": self.ids, "label": self.labels} | answers | {"confidence": self.confidence}
         beside = {} if self.learned is None else {SOFTMAX: self.probs.max(axis=1)}
         strange = {} if self.novelty is None else {"novelty": self.novelty, "unknown": self.unknown}
         return pa.table(columns | beside | strange | {"unit": self.units})
@@ -71,7 +80,7 @@ class Predictions:
     def from_table(cls, table: pa.Table) -> "Predictions":
         learned = table["confidence"].to_numpy() if SOFTMAX in table.column_names else None
         ids, labels, units = table["id"].to_pylist(), table["label"].to_numpy(), table["unit"].to_numpy()
-        return cls(ids, labels, matrix(table["log_probs"]), units, learned=learned)
+        return cls(ids, labels, matrix(table["log_probs"]).astype(np.float64, copy=False), units, learned=learned)
 
 
 def list_column(values: NDArray[np.floating]) -> pa.Array:

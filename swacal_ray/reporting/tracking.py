@@ -186,6 +186,8 @@ class Tracker:
         if not (experiment := self._client.get_experiment_by_name(name)):
             # A server knows where artifacts go. Without one, MLflow would scatter them in the working folder.
             folder = Folder.at(self._settings.storage) / ".mlflow"
+            if not folder.is_local and not folder.url.startswith("s3:"):  # MLflow does not know fsspec's other places
+                folder = Folder.at(Settings().storage) / ".mlflow"
             artifacts = None if is_server(self.uri) else Path(folder.url).as_uri() if folder.is_local else folder.url
             try:
                 return self._client.create_experiment(name, artifacts, tags={"mlflow.experimentKind": _KIND})

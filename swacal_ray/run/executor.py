@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
 from swacal_ray.config.sections import Cluster
+from swacal_ray.environment import MOST_THREADS, cores, keep_freed_memory
 from swacal_ray.errors import InputError
 from swacal_ray.events import Emit
 from swacal_ray.stages.stage import Stage
@@ -46,11 +48,22 @@ def work_here(stages: Sequence[Stage], settings: Cluster, emit: Emit) -> None:
     gpus = [torch.cuda.current_device()] if wants_gpu and torch.cuda.is_available() else []
     if wants_gpu and settings.device == "gpu" and not gpus:
         raise InputError("cluster.device=gpu, but PyTorch finds no GPU on this machine.")
-    with torch.random.fork_rng(devices=gpus), torch.enable_grad():
-        work(
-            stages,
-            Worker(stages[0].plan, Trunk, World(device=torch.device(f"cuda:{gpus[0]}" if gpus else "cpu")), emit),
-        )
+    world = World(device=torch.device(f"cuda:{gpus[0]}" if gpus else "cpu"))
+    with torch.random.fork_rng(devices=gpus), torch.enable_grad(), ExitStack() as restore:
+        if settings.executor == "auto":  # as the worker on Ray that it stands in for
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(min(cores(), MOST_THREADS))
+            keep_freed_memory()
+        work(stages, Worker(stages[0].plan, Trunk, world, emit))
+
+
+def for_workers(stages: Sequence[Stage]) -> tuple[list[Stage], list[Stage]]:
+    """Those that need the workers or that they wait for, and the others, which would only keep GPUs idle."""
+    awaited: set[str] = set()
+    for stage in reversed(stages):
+        if stage.needs_workers or stage.key in awaited:
+            awaited |= {one.key for one in (stage, *stage.parents, *stage.after)}
+    return [s for s in stages if s.key in awaited], [s for s in stages if s.key not in awaited]
 
 
 def in_waves(stages: Sequence[Stage]) -> list[list[list[Stage]]]:

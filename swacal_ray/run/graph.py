@@ -43,8 +43,8 @@ class Graph:
             folds = [Evaluate(fold, together, method.stages(fold, []), []) for fold in self.folds]
             sharing[networks] = Calibrate(evaluation, self.calibrators, self.scorers, folds)
         self.calibrations = list(sharing.values())
-        evaluations = [stage.evaluation for stage in self.calibrations]
-        self.label_checker = min(evaluations, key=lambda stage: not isinstance(stage.parents[0], FitProbe))
+        self.probe = next((s for s in self.calibrations if isinstance(s.evaluation.parents[0], FitProbe)), None)
+        self.label_checker = (self.probe or self.calibrations[0]).evaluation
         """The one whose features were not fitted to the labels, or else the first."""
         self.label_checker.checks_labels = True
         self.averaging = [stage for stage in self.calibrations if stage.averages]
@@ -66,7 +66,7 @@ class Graph:
         checks = (
             [CheckOwnModel(self.baseline.evaluation)] if self.baseline and self.plan.settings.model.checkpoint else []
         )
-        stages = distinct(stage for end in (*checks, *ends) for stage in end.lineage)
+        stages = distinct(stage for end in (*checks, self.probe, *ends) if end for stage in end.lineage)
         for stage in stages:
             stage.after += checks if stage.steps else []
         _check_distinct(stage.kind for stage in stages if self.is_own_training(stage))

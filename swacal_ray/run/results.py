@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 
 from swacal_ray.config import REPORTED, settings_of
@@ -38,13 +39,17 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
     unknowns = fit_unknowns(plan, selected)
     for candidate, predictions in with_predictions(plan, everyone):
         if candidate == selected:
-            chosen = predictions = {name: unknowns.mark(name, p) if unknowns else p for name, p in predictions.items()}
+            chosen = predictions = unknowns.marked(predictions) if unknowns else predictions
         for split, values in predictions.items():
-            is_whole = split != CORRUPTED
-            table = _with(values.to_table(), plan.held_out[split]) if is_whole else corruption_table(values, VARIANTS)
+            if split == CORRUPTED:
+                table = corruption_table(values, VARIANTS)
+            else:
+                is_brief = values.is_bulky and candidate != selected
+                table = _with(values.to_table(None if is_brief else np.float64), plan.held_out[split])
             out.write(f"predictions/{candidate.name}.{split}.parquet", encode_table(table))
         blueprint = candidate.spec.model_dump(mode="json", exclude=SHARED)
         methods[candidate.name] = row_of(plan, candidate, predictions, reference) | {"blueprint": blueprint}
+        methods[candidate.name]["branch"] = candidate.branch
     for name, spreads in over_seeds(graph, methods).items():
         methods[name]["seeds"] = spreads
 

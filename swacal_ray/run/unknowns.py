@@ -28,7 +28,10 @@ class Unknowns:
     reference: Reference
     splits: dict[str, Evaluated]
 
-    def mark(self, split: str, predictions: Predictions) -> Predictions:
+    def marked(self, predicted: Mapping[str, Predictions]) -> dict[str, Predictions]:
+        return {split: self._marked(split, predictions) for split, predictions in predicted.items()}
+
+    def _marked(self, split: str, predictions: Predictions) -> Predictions:
         if split not in self.splits:
             return predictions
         scores = self.novelty(self.splits[split].outputs).numpy()

@@ -14,7 +14,7 @@ from swacal_ray.swa.weights import Weights
 
 def make_initial(trunk: Trunk, features: bool = False) -> tuple[Architecture, Weights] | None:
     """Build the model, which also checks it, unless the run has it already. Nothing is stored yet."""
-    if {ARCHITECTURE, INITIAL} <= set(trunk.origin.home.names()):
+    if {ARCHITECTURE, INITIAL} <= set((trunk.plan.run.root / trunk.origin).names()):
         return None
     settings, data, model = trunk.plan.settings, trunk.plan.settings.data, trunk.plan.settings.model
     usual = describe(model.name, len(trunk.plan.dataset.classes), data.size, model.dropout, data.frames)
@@ -44,5 +44,5 @@ def _normalisation(settings: Settings, usual: Architecture) -> tuple[tuple[float
 
 def store_initial(trunk: Trunk, made: tuple[Architecture, Weights] | None = None) -> None:
     if made := made or make_initial(trunk):
-        write_tensors(trunk.origin.home, INITIAL, made[1])
-        trunk.origin.home.write_json(ARCHITECTURE, {"architecture": asdict(made[0])})
+        write_tensors(folder := trunk.plan.run.root / trunk.origin, INITIAL, made[1])
+        folder.write_json(ARCHITECTURE, {"architecture": asdict(made[0])})

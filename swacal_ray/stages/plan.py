@@ -12,7 +12,7 @@ from swacal_ray.errors import InputError
 from swacal_ray.metrics import Ints
 from swacal_ray.metrics.folds import folds_of
 from swacal_ray.stages.run_folder import RunFolder, twins
-from swacal_ray.store import Json
+from swacal_ray.store import Folder, Json
 from swacal_ray.swa.schedule import Cycles, Decay, LinearDecay
 
 FOLD = "fold"
@@ -65,7 +65,9 @@ class Plan:
     def record(self, run: RunFolder, facts: Json) -> None:
         """Store what the run is."""
         first_format = {"first_format": 1} if self.began_in_format_1 else {}
-        run.record(self.settings, {"data": self.data_label, "identity": self.identity} | first_format | facts)
+        packs = [Folder.holding(data.pack.folder.url)[1] for data in (self.dataset, self.shift) if data]
+        what = {"data": self.data_label, "identity": self.identity, "packs": packs}
+        run.record(self.settings, what | first_format | facts)
         for name in twins(self.dataset.cut.file):
             run.root.write_table(name, self.dataset.cut.to_table())
 

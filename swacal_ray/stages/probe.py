@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from swacal_ray.config import START
 from swacal_ray.events import Status
 from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.stage import Stage
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class FitProbe(Stage):
-    reads, has_own_folder = ("data", "trunk"), True
+    reads, has_own_folder = START, True
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan, "probe")

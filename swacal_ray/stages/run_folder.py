@@ -18,7 +18,7 @@ from swacal_ray.store.seal import is_broken, seal_of
 from swacal_ray.version import __version__
 
 CONFIG, REPORT, PAGE, INPUTS = "config.yaml", "report.json", "report.html", "inputs.png"
-LABEL_ISSUES = "label_issues.csv"
+LABEL_ISSUES, PRUNED = "label_issues.csv", "pruned.json"
 _LIBRARIES = ("torch", "torchvision", "timm", "ray", "mlflow", "numpy", "pillow")
 
 
@@ -69,6 +69,10 @@ class RunFolder:
     @property
     def is_adapted(self) -> bool:
         return "adapted_from" in self.config().get("run", {})
+
+    @property
+    def is_pruned(self) -> bool:
+        return self.root.has(PRUNED)
 
     def holds_sweep(self) -> bool:
         """Whether the results are a sweep's."""

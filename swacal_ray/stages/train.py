@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from swacal_ray.config import START, differing, fingerprint, settings_of
 from swacal_ray.errors import DivergedError
 from swacal_ray.events import Notice, Stepped
 from swacal_ray.networks.architecture import Architecture
@@ -127,22 +128,22 @@ class Trunk(Train):
 
     def outputs(self, record: Json) -> list[str]:
         frozen = [self.initial] if self.plan.settings.model.freeze else []
-        return [f"{self.origin.path}/{ARCHITECTURE}", *frozen, f"{self.path}/{STATE}"]
+        return [f"{self.origin}/{ARCHITECTURE}", *frozen, f"{self.path}/{STATE}"]
 
     @cached_property
-    def origin(self) -> Trunk:
-        """The trunk that keeps the first weights: they are made before any timing, and serve every fold."""
-        plan = self.plan
-        is_own = plan.fold is None and not plan.settings.train.epoch_steps
-        return self if is_own else Trunk(replace(plan, fold=None).with_settings({"train.epoch_steps": None}))
+    def origin(self) -> str:
+        """The folder of the first weights. They serve every fold, and every way of training them."""
+        if self.plan.began_in_format_1 and (whole := Trunk(replace(self.plan, fold=None))).is_as_in_format_1:
+            return whole.path
+        sources = replace(self.plan, fold=None).sources
+        return f"trunk/first-{fingerprint(differing(settings_of(self.plan.settings, *START)), sources)}"
 
     @property
     def initial(self) -> str:
-        """The file of its first weights."""
-        return f"{self.origin.path}/{INITIAL}"
+        return f"{self.origin}/{INITIAL}"
 
     def architecture(self) -> Architecture:
-        stored = self.origin.home.read_json(ARCHITECTURE)["architecture"]
+        stored = (self.plan.run.root / self.origin).read_json(ARCHITECTURE)["architecture"]
         return Architecture(**stored | {name: tuple(stored[name]) for name in ("mean", "std")})
 
     def begin_state(self, state: TrainState, worker: Worker) -> None:

@@ -16,7 +16,6 @@ from swacal_ray.networks.building import build
 from swacal_ray.networks.classifier import Classifier
 from swacal_ray.parts import find
 from swacal_ray.stages.plan import FOLD, Plan
-from swacal_ray.store import Folder
 from swacal_ray.store.tensors import read_tensors, write_tensors
 from swacal_ray.swa.world import World
 from swacal_ray.training.acceleration import autocast_type, repays_compiling
@@ -106,7 +105,7 @@ class Worker:
         )
         cache = TokenCache(
             classifier,
-            Folder.holding(plan.dataset.pack.folder.url)[0],
+            plan.dataset.pack.folder,
             (inputs, asdict(shown)),
             self.world,
             self.is_quick,

@@ -48,7 +48,9 @@ def encode_page(html: str) -> bytes:
 
 def encode_table(table: pa.Table) -> bytes:
     sink, table = pa.BufferOutputStream(), table.replace_schema_metadata({"format": str(FORMAT)})
-    with pq.ParquetWriter(sink, table.schema, use_dictionary=False) as writer:
+    numbers = ["log_probs.list.element"] if "log_probs" in table.column_names else False
+    options = {"use_dictionary": False, "compression": "zstd", "use_byte_stream_split": numbers}
+    with pq.ParquetWriter(sink, table.schema, **options) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"checksum": BLANK})  # not in the schema, which a user's edited copy would keep
     return sealed(sink.getvalue().to_pybytes())

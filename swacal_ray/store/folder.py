@@ -1,45 +1,41 @@
-"""A folder on a disk or in S3, in which a file is either whole or absent."""
+"""A folder on a disk or in object storage, in which a file is either whole or absent."""
 
 import os
-import re
+import tempfile
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import fsspec
 import pyarrow as pa
 import tenacity
 
+from swacal_ray.addresses import scheme_of
 from swacal_ray.errors import DamagedFileError, InputError, StorageError
-from swacal_ray.redact import redact_word
 from swacal_ray.store.documents import Json, decode_json, decode_table, encode_json, encode_table
 from swacal_ray.store.seal import is_broken
 
 T = TypeVar("T")
 # A connection for each of our threads. With parts in parallel, every read would first ask for the file's size.
 _S3 = {"config_kwargs": {"max_pool_connections": 64}, "max_concurrency": 1}
-_SCHEME = re.compile(r"[A-Za-z][\w+.-]+:/")  # one slash is what is left of two in a `Path`
 
 
 @dataclass(frozen=True)
 class Folder:
     url: str
-    """An absolute path, or `s3://bucket/prefix`."""
+    """An absolute path, or an address such as `s3://bucket/prefix`."""
     patience: float = 300
-    """Seconds for which a request to S3 is tried again, so that a short outage costs nothing."""
+    """Seconds for which a request to object storage is tried again, so that a short outage costs nothing."""
     guard: Callable[[], None] | None = None
     """Called before a file is written or removed, which it may prevent by raising."""
 
     @classmethod
     def at(cls, location: "str | Path | Folder") -> "Folder":
-        text = str(location)
-        if text.startswith("s3://"):
+        if scheme_of(text := str(location).removeprefix("file://")):
             return cls(text.rstrip("/"))
-        if _SCHEME.match(text := text.removeprefix("file://")):
-            raise InputError(f"{redact_word(text)} is neither a local path nor an s3:// address.")
         return cls(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
 
     @classmethod
@@ -56,12 +52,15 @@ class Folder:
 
     @property
     def is_local(self) -> bool:
-        return not self.url.startswith("s3://")
+        return self.url.startswith("/")
 
     @property
     def fs(self) -> fsspec.AbstractFileSystem:
-        # Other processes write here too, so a cached listing would be stale.
-        return fsspec.filesystem("file") if self.is_local else fsspec.filesystem("s3", use_listings_cache=False, **_S3)
+        if self.is_local:
+            return fsspec.filesystem("file")
+        driver = fsspec.get_filesystem_class(scheme := self.url.partition(":")[0])
+        options = _S3 if scheme == "s3" else driver._get_kwargs_from_urls(self.url)
+        return driver(use_listings_cache=False, **options)  # other processes write here too
 
     def impatient(self) -> "Folder":
         """The same folder for a first contact, where a failure means a wrong address and not an outage."""
@@ -85,7 +84,9 @@ class Folder:
             paths = self.request(lambda: self.fs.ls(self.url, detail=False))
         except FileNotFoundError:
             return []
-        return sorted(name for path in paths if (name := path.rpartition("/")[2]) and not name.startswith("."))
+        return sorted(
+            name for path in paths if (name := path.rstrip("/").rpartition("/")[2]) and not name.startswith(".")
+        )
 
     def read(self, name: str) -> bytes:
         path = (self / name).url
@@ -95,7 +96,7 @@ class Folder:
         return dict(zip(names, self.read_ranges(names, (whole := [None] * len(names)), whole), strict=True))
 
     def read_ranges(self, names: list[str], starts: Sequence[int | None], ends: Sequence[int | None]) -> list[bytes]:
-        """A stretch of each file. S3 is asked for all of them at once."""
+        """A stretch of each file. Object storage is asked for all of them at once."""
         paths = [(self / name).url for name in names]
 
         def read() -> list[bytes]:
@@ -114,6 +115,18 @@ class Folder:
             self.request(lambda: self._write_local(name, data))
         else:
             self.request(lambda: self.fs.pipe_file((self / name).url, data))
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        """The same for a file that is too large for memory."""
+        try:
+            with self._replacing(name) if self.is_local else tempfile.NamedTemporaryFile() as file:
+                yield file
+                if not self.is_local:
+                    file.flush()
+                    self.request(lambda: self.fs.put_file(file.name, (self / name).url))
+        except OSError as error:
+            raise StorageError(f"Cannot write {self / name}: {error}") from error
 
     def create(self, name: str, data: bytes) -> None:
         """Write a file that must be new. Of several writers one succeeds, and the others get `FileExistsError`."""
@@ -184,13 +197,18 @@ class Folder:
         return Path((self / name).url)
 
     def _write_local(self, name: str, data: bytes) -> None:
+        with self._replacing(name) as file:
+            file.write(data)
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[IO[bytes]]:
         target = self._local(name)
         with suppress(FileExistsError):  # a file is in the way, which opening will say
             target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
-            with partial.open("wb") as file:
-                file.write(data)
+            with partial.open("w+b") as file:
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)
@@ -198,10 +216,12 @@ class Folder:
             partial.unlink(missing_ok=True)
 
 
-def read_input(file: str) -> bytes:
+def read_input(file: str, most_bytes: int | None = None) -> bytes:
     """A file that the user named, which may be one that swacal stored."""
     folder, name = Folder.holding(file)
     try:
+        if most_bytes and (folder.impatient().size(name) or 0) > most_bytes:
+            raise InputError(f"{file} is over the limit of {most_bytes >> 20:,} MB.")
         data = folder.impatient().read(name)
     except (StorageError, OSError) as error:
         raise InputError(f"{file} cannot be read: {error.__cause__ or error}") from None
@@ -210,14 +230,33 @@ def read_input(file: str) -> bytes:
     return data
 
 
-def check_writable(folder: Folder, setting: str) -> None:
+def check_writable(folder: Folder, setting: str, exclusively: bool = False) -> None:
+    """A place for runs must also be able to create a file `exclusively`, or two jobs could hold one run."""
+    if folder.url.startswith("http"):
+        raise InputError(f"{setting}={folder} cannot be written: it is a web address.")
     try:
         folder.impatient().probe()
+        if exclusively and not folder.is_local and not _creates_exclusively(folder.impatient()):
+            raise InputError(f"{setting}={folder} cannot create a file exclusively, so it can hold data but no runs.")
     except (StorageError, OSError) as error:
         remedy = "Choose a folder that you can write to."
         if not folder.is_local:
-            remedy = "Check that the bucket exists, that your AWS credentials may write to it, and AWS_ENDPOINT_URL."
+            own = "AWS credentials may write to it, and AWS_ENDPOINT_URL"
+            own = own if folder.url.startswith("s3:") else "credentials may write to it"
+            remedy = f"Check that the bucket exists, that your {own}."
         raise InputError(f"{setting}={folder} cannot be written: {error.__cause__ or error}. {remedy}") from None
+
+
+def _creates_exclusively(folder: Folder) -> bool:
+    """fsspec's own way, which a driver may inherit, first looks and then writes."""
+    folder.create(name := f".probe-{uuid.uuid4().hex}", b"")
+    try:
+        folder.create(name, b"")
+    except FileExistsError:
+        return folder.fs.pipe_file.__code__ is not fsspec.AbstractFileSystem.pipe_file.__code__
+    finally:
+        folder.remove(name)
+    return False
 
 
 def _is_final(error: Exception) -> bool:

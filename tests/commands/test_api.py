@@ -86,6 +86,7 @@ sys.exit(7)
 
 def run_program(commands, images, body):
     settings = SETTINGS | {"data.path": str(images), "model.name": "own_networks:gated", "cluster.workers": 1}
+    settings["cluster.executor"] = "ray"
     (commands.folder / "program.py").write_text(PROGRAM.format(tests=str(TESTS), settings=settings, body=body))
     output = commands.run(sys.executable, "program.py", code=7)
     assert "exit hook; child None" in output
@@ -103,8 +104,7 @@ with pytest.raises(swacal.DivergedError):
     swacal.train("images", {"name": "mine", "swa.peak_lr": 1e30})
 run = swacal.train("images", {"name": "mine", "swa.peak_lr": None})
 assert surroundings() == before, (surroundings(), before)
-torch.set_num_threads(min(os.cpu_count(), 8))
-swacal.train("images", settings | {"name": "here", "cluster.executor": "local"})
+swacal.train("images", settings | {"name": "here", "cluster.executor": "auto"})
 assert not ray.is_initialized()
 """
     assert "Resuming trunk at step 5" in run_program(commands, images, body)

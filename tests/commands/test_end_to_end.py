@@ -102,7 +102,8 @@ def test_a_users_own_network_and_manifest_reach_the_workers_and_divergence_is_no
 
 
 def test_all_that_a_killed_command_started_ends_with_it(commands, images):
-    process = commands.start("swacal", "train", "images", *TINY, f"data.path={images}", "train.epochs=10000")
+    words = f"data.path={images}", "train.epochs=10000", "cluster.executor=ray"
+    process = commands.start("swacal", "train", "images", *TINY, *words)
     wait_for(lambda: list(commands.folder.glob("runs/*/checkpoints/*/*")))
     process.kill()
     wait_for(lambda: not commands.processes(), seconds=30)  # Ray's agents would stay for a minute

@@ -54,11 +54,12 @@ def test_files_are_read_by_their_content_and_each_gets_a_row(run, images, tmp_pa
 @pytest.mark.parametrize(
     "call",
     [
-        lambda model: model.predict(np.zeros((8, 8, 3), np.uint8)),
-        lambda model: model.predict([Image.new("RGB", (8, 8))]),
-        lambda model: model.predict(Image.new("RGB", (8, 8))),
+        lambda model: model.predict(np.zeros((8, 8, 3), np.float32)),
+        lambda model: model.predict(np.zeros((3, 8, 8), np.uint8)),
+        lambda model: model.predict([np.zeros((8, 8, 3), np.int64)]),
+        lambda model: model.predict([7]),
         lambda model: model.predict([b"", b""], ids=["one"]),
-        lambda model: model.preprocess([np.zeros((8, 8, 3), np.uint8)]),
+        lambda model: model.preprocess([np.zeros((8, 8, 2), np.uint8)]),
         lambda model: model.probabilities(np.zeros((2, 8, 8, 3), np.float32)),
         lambda model: model.probabilities(np.zeros((2, 16, 16, 3), np.uint8)),
         lambda model: model.probabilities(np.zeros((8, 8, 3), np.uint8)),
@@ -118,13 +119,13 @@ def test_an_output_to_which_someone_has_added_a_column_is_theirs(run, images, tm
     assert swacal(*words, file)[0] == 2
 
 
-@pytest.mark.parametrize("place", ["gs://bucket/p", "https://host/p", "s3:/bucket/p", "S3://bucket/p"])
+@pytest.mark.parametrize("place", ["gcp://bucket/p", "blob://host/p", "s3:/bucket/p", "S3://bucket/p"])
 def test_every_path_refuses_a_scheme_that_is_not_known(run, images, tmp_path, place):
     commands = [(*words, place + kind) for kind, words in writing(run, images).items()]
     commands += [("predict", place, images, "--out", "p.csv"), ("predict", run, place, "--out", "p.csv")]
     for words in [*commands, ("compare", place), ("score", f"{place}.csv")]:
         code, output = swacal(*words)
-        assert (code, "neither a local path nor an s3:// address" in output) == (2, True), words
+        assert (code, "neither a local path nor an address such as s3://" in output) == (2, True), words
     assert list(tmp_path.iterdir()) == []
 
 

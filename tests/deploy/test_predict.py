@@ -13,7 +13,7 @@ import swacal_ray
 from support import CLASSES, make_images, predictions, run_here, tiny
 from swacal_ray.commands.predict import predict
 from swacal_ray.deploy.export import export
-from swacal_ray.deploy.files import write_output
+from swacal_ray.deploy.files import output
 from swacal_ray.errors import InputError
 
 
@@ -24,7 +24,7 @@ def moved(finished, tmp_path_factory):
 
 @pytest.mark.parametrize("method", [None, "mc_dropout", "ensemble_probs+temperature", "ensemble_logits"])
 def test_any_method_of_a_moved_run_gives_its_stored_probabilities(finished, moved, images, tmp_path, method):
-    predict(swacal_ray.load(moved, method), str(images), str(tmp_path / "out.parquet"), use_ray=None)
+    predict(swacal_ray.load(moved, method), [str(images)], str(tmp_path / "out.parquet"), use_ray=None)
     rows = {row["id"]: row for row in pq.read_table(tmp_path / "out.parquet").to_pylist()}
     stored = predictions(moved, f"{method or finished[1]['selected']}.test")
     ours = [rows[name] for name in stored.ids]
@@ -37,7 +37,7 @@ def test_an_unreadable_file_gets_a_row_with_its_error_and_costs_no_other(moved, 
     for name in ("a.png", "c.png"):
         shutil.copy(images / "ant/000.png", tmp_path / name)
     (tmp_path / "b.png").touch()
-    predict(swacal_ray.load(moved), str(tmp_path), str(tmp_path / "out.csv"), use_ray=None)
+    predict(swacal_ray.load(moved), [str(tmp_path)], str(tmp_path / "out.csv"), use_ray=None)
     first, broken, last = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert (broken["id"], broken["prediction"], broken["prob_ant"], broken["error"]) == (
         "b.png",
@@ -48,12 +48,15 @@ def test_an_unreadable_file_gets_a_row_with_its_error_and_costs_no_other(moved, 
     assert (first["error"], first["prediction"]) == ("", last["prediction"])
     assert "1 could not be read" in capsys.readouterr().out
     with pytest.raises(InputError, match=r"No image could be read. b.png: the file is empty"):
-        predict(swacal_ray.load(moved), str(tmp_path / "b.png"), str(tmp_path / "out.csv"), use_ray=None)
+        predict(swacal_ray.load(moved), [str(tmp_path / "b.png")], str(tmp_path / "out.csv"), use_ray=None)
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     names = ["=1+1", "@SUM(A1)", "-2+3", " +x", "-1", '猫, "q"']
-    write_output(pa.table({"id": names, "confidence": [0.5] * 6}), str(tmp_path / "out.csv"))
+    with output(str(tmp_path / "out.csv")) as write:
+        for name in names:
+            write(pa.table({"id": [name], "confidence": [0.5]}))
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfid,")
     rows = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig")))
     assert [row["id"] for row in rows] == [f"'{name}" for name in names[:4]] + names[4:]
 

@@ -151,7 +151,7 @@ class TestWholeRuns:
             predictions(plan.run.root, "soup.test") for plan, _ in (run_here(tuning(words, tmp_path)), tuned)
         )
         np.testing.assert_allclose(ours.probs, theirs.probs, atol=1e-3)
-        assert len(list(tmp_path.glob(".cache/tokens*/*"))) == {0: 0, 40: 3}[room]  # 32 of train, and all of calib
+        assert len(list(tmp_path.glob(".cache/*/tokens*/*"))) == {0: 0, 40: 3}[room]  # 32 of train, and all of calib
 
     def test_a_sweep_lets_the_probe_and_the_soup_compete(self, tuned, words, tmp_path, updates):
         shutil.copytree(tuned[0].run.root.url, tmp_path / tuned[0].run.name)

@@ -50,7 +50,7 @@ def test_any_number_of_workers_takes_the_same_updates_on_a_batch_that_they_do_no
     words = "model.name=own_networks:plain", "train.batch_size=17", "train.lr=0.3", f"augment.policy={policy}"
     alone, report = run_here(tiny(images, tmp_path / "alone", *words))
     team, team_report = run_on(workers, tiny(images, tmp_path / "team", *words))
-    first = load_file(f"{Trunk(alone).home}/initial.safetensors")
+    first = load_file(f"{alone.run.root}/{Trunk(alone).initial}")
     last, team_last = (load_file(f"{baseline(plan).home}/final.safetensors") for plan in (alone, team))
     assert (last["4.weight"] - first["4.weight"]).abs().max() > 0.1
     torch.testing.assert_close(team_last, last, rtol=0, atol=1e-5)

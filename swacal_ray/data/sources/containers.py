@@ -16,7 +16,6 @@ from swacal_ray.store import Folder
 
 MOST_BYTES = 2**30
 """Of one example."""
-MOST_EXAMPLES = 10_000_000
 _BLOCK = 2**24
 _READING = threading.Lock()  # so that a block is fetched once, and not by every thread
 
@@ -75,7 +74,7 @@ def location_of(source: str) -> list[Any]:
 
 
 def read_stretch(file: str, stamp: str, start: int, size: int) -> bytes:
-    """From S3 in large blocks, as the next example will mostly lie in the same."""
+    """From object storage in large blocks, as the next example will mostly lie in the same."""
     folder, name = Folder.holding(file)
     if folder.is_local or not size:
         return folder.read_ranges([name], [start], [start + size])[0] if size else b""

@@ -154,7 +154,7 @@ def _group_column(table: str, wanted: str | None, titles: list[str]) -> str | No
 
 
 def _example_id(root: Folder, path: str) -> str:
-    if not path.startswith("s3://"):
+    if "://" not in path:
         path = posixpath.normpath(path.replace("\\", "/"))
     return path.removeprefix(root.url + "/")
 

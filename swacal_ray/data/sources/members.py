@@ -20,7 +20,8 @@ from swacal_ray.config import fingerprint
 from swacal_ray.data.codec import suffix
 from swacal_ray.data.images import UnreadableError
 from swacal_ray.data.listing import is_hidden
-from swacal_ray.data.sources.containers import MOST_BYTES, MOST_EXAMPLES, located, location_of, read_stretch
+from swacal_ray.data.sources.containers import MOST_BYTES, located, location_of, read_stretch
+from swacal_ray.data.tables import MOST_EXAMPLES
 from swacal_ray.errors import DamagedFileError, InputError
 from swacal_ray.store import Folder
 
@@ -55,9 +56,8 @@ def members_of(file: str, stamp: str, cache: Folder) -> list[Member]:
         plain = _uncompressed(file, folder, f"{key}.tar", room) if suffix(file) in _UNPACKERS else file
         with Folder.at(plain).fs.open(plain) as opened:
             listed = _in_zip(opened, plain, stamp, room) if suffix(file) == ".zip" else _in_tar(opened, plain, stamp)
-            members = [member for member in islice(listed, MOST_EXAMPLES + 1) if _is_shown(member)]
-        if len(members) > MOST_EXAMPLES:
-            raise ValueError(f"it has over {MOST_EXAMPLES:,} files")
+            members = list(filter(_is_shown, islice(listed, MOST_EXAMPLES)))
+            _check_count(MOST_EXAMPLES + (next(listed, None) is not None))
     except (
         tarfile.TarError,
         zipfile.BadZipFile,
@@ -85,6 +85,11 @@ def read_member(source: str) -> bytes:
     return data
 
 
+def _check_count(files: int) -> None:
+    if files > MOST_EXAMPLES:
+        raise ValueError(f"it has over {MOST_EXAMPLES:,} files")
+
+
 def _is_shown(member: Member) -> bool:
     names = member.path.split("/")
     if ".." in names or member.path.startswith("/") or len(names) > _MOST_DEPTH:
@@ -102,6 +107,7 @@ def _member(name: str, file: str, stamp: str, whole: int, place: tuple[Any, ...]
 
 
 def _in_zip(opened: IO[bytes], file: str, stamp: str, room: int) -> Iterator[Member]:
+    _check_count((zipfile._EndRecData(opened) or [0] * 5)[4])  # type: ignore[attr-defined]  # before all are listed
     entries = [entry for entry in zipfile.ZipFile(opened).infolist() if not entry.is_dir()]
     if sum(entry.file_size for entry in entries) > room:
         raise ValueError(f"it would grow over {_MOST_GROWTH} times")

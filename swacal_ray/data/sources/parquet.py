@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from swacal_ray.data.images import UnreadableError
 from swacal_ray.data.manifest import Example, Manifest, build_manifest
 from swacal_ray.data.sources.columns import LABELS, title_of
-from swacal_ray.data.sources.containers import MOST_BYTES, MOST_EXAMPLES, Container, located, location_of
+from swacal_ray.data.sources.containers import MOST_BYTES, Container, located, location_of
 from swacal_ray.data.sources.label_table import labelled_rows, with_class_names
 from swacal_ray.data.sources.tree import split_in
-from swacal_ray.data.tables import PARQUET, column_name, is_plain
+from swacal_ray.data.tables import MOST_EXAMPLES, PARQUET, column_name, is_plain, read_columns
 from swacal_ray.errors import InputError, some
 from swacal_ray.store import Folder
 
@@ -55,8 +55,8 @@ class Parquet(Container):
         places = [(group, row) for group, (count, _) in enumerate(sizes) for row in range(count)]
 
         has_names = pa.types.is_struct(kind := schema.field(column).type) and "path" in kind.names
-        table = parquet.read(
-            [*(f.name for f in schema if is_plain(f.type)), *[f"{column}.path"] * has_names], use_threads=False
+        table = read_columns(
+            url, parquet, [f.name for f in schema if is_plain(f.type)] + [f"{column}.path"] * has_names
         )
         split = split_in(posixpath.basename(file)) or split_in(file) if len(self.files) > 1 else None
         rows, sources = [], {}

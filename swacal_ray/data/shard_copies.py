@@ -1,0 +1,51 @@
+"""Shards from object storage on this node's disk, so that streaming fetches each once and not each record."""
+
+import shutil
+import tempfile
+import time
+import uuid
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from swacal_ray.errors import DamagedFileError
+from swacal_ray.store import Folder
+
+_PREFIX = "swacal-shards-"
+_LEFT_FREE = 0.1  # of the disk
+_ABANDONED_SECONDS = 3 * 86400
+
+
+@dataclass(frozen=True)
+class ShardCopies:
+    """They belong to one command, which removes them from every node when it ends."""
+
+    name: str = field(default_factory=lambda: f"{_PREFIX}{uuid.uuid4().hex}")
+
+    @property
+    def path(self) -> Path:
+        return Path(tempfile.gettempdir(), self.name)
+
+    def fetch(self, source: Folder, shard: str, checksum: int) -> bool:
+        """Whether the shard is now here, which it is not if the disk is nearly full."""
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        if (self.path / shard).exists():
+            return True
+        if (disk := shutil.disk_usage(self.path)).free < _LEFT_FREE * disk.total:
+            return False
+        with FileLock(self.path / f".{shard}.lock"):
+            if not (self.path / shard).exists():
+                if zlib.crc32(data := source.read(shard)) != checksum:
+                    raise DamagedFileError(str(source / shard))
+                Folder(str(self.path)).write(shard, data)
+        return True
+
+    def remove(self) -> None:
+        """With any that a killed command has left long ago."""
+        for folder in self.path.parent.glob(f"{_PREFIX}*"):
+            with suppress(OSError):
+                if folder == self.path or time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
+                    shutil.rmtree(folder)

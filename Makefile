@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-fast test-cluster bench lint
+.PHONY: setup demo test test-fast test-cluster test-gpu test-lowest bench lint
 
 setup: .venv/installed
 
@@ -22,16 +22,14 @@ test-fast: setup
 test-cluster: setup
 	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m cluster
 
+test-gpu:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) tests/on_gpu.py
+
+test-lowest: setup
+	$(BIN)/python tests/at_lower_bounds.py .tools/lowest
+
 bench: setup
-	$(BIN)/python -m benchmarks.loop
-	$(BIN)/python -m benchmarks.startup
-	$(BIN)/python -m benchmarks.scaling
-	$(BIN)/python -m benchmarks.video
-	$(BIN)/python -m benchmarks.score
-	$(if $(S3),$(BIN)/python -m benchmarks.storage "$(S3)")
-	$(if $(CIFAR10),$(BIN)/python -m benchmarks.rate "$(CIFAR10)")
-	$(if $(CIFAR10),$(BIN)/python -m benchmarks.checksums "$(CIFAR10)")
-	$(if $(CIFAR10),$(BIN)/python -m benchmarks.sweep "$(CIFAR10)" "$$(mktemp -d)")
+	$(BIN)/python -m benchmarks.table
 
 lint: setup
 	$(BIN)/ruff check .

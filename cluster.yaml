@@ -53,11 +53,18 @@ rsync_filter: [.gitignore]
 
 setup_commands:
   - sudo apt-get update -q && sudo apt-get install -qy python3-venv python3-dev gcc  # the last two for torch.compile
-  - python3 -m venv ~/venv && ~/venv/bin/pip install --quiet ~/swacal-ray
+  - python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_USAGE_STATS_ENABLED=0' >> ~/.bashrc
+
+# The head notes the versions that it got, and a worker installs just those, however much later it starts.
+cluster_synced_files: [~/swacal-pins]
+worker_setup_commands:
+  - ~/venv/bin/pip install --quiet --constraint ~/swacal-pins/pins.txt ~/swacal-ray
 
 # MLflow's database lies on EFS and its artifacts in S3, so both outlive the cluster.
 head_setup_commands:
+  - ~/venv/bin/pip install --quiet ~/swacal-ray
+  - mkdir -p ~/swacal-pins && ~/venv/bin/pip freeze --exclude swacal-ray > ~/swacal-pins/pins.txt
   - sudo apt-get install -qy nfs-common && sudo mkdir -p /mnt/mlflow
   - mountpoint -q /mnt/mlflow || sudo mount -t nfs4 -o nfsvers=4.1,hard efs-dns-name-REPLACE:/ /mnt/mlflow
   - sudo chown ubuntu /mnt/mlflow

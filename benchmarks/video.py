@@ -75,7 +75,9 @@ class PillowClips(torch.utils.data.Dataset[torch.Tensor]):
 
 
 def settings_for(root: Path) -> Settings:
-    return load_settings("videos", {"data.path": root, "storage": f"{root}-runs", "data.calib_fraction": 0})
+    return load_settings(
+        "videos", {"data.path": root, "storage": f"{root}-runs", "data.calib_fraction": 0, "data.find_copies": False}
+    )
 
 
 @contextmanager
@@ -100,7 +102,7 @@ def compare_rates(root: Path) -> None:
     start = time.perf_counter()
     with packed(root) as dataset:
         print(f"Starting Ray and packing {CLIPS:,} clips, once: {time.perf_counter() - start:.0f} s")
-        _, starts, ends = dataset.splits["train"].spans.T
+        starts, ends = dataset.splits["train"].spans.T[2:4]
         print(f"A packed clip takes {np.mean(ends - starts) / 1000:.0f} kB")
         side_by_side({"swacal": lambda: rate(streamed(dataset)), "DataLoader": lambda: rate(loader)}, "clips a second")
 

@@ -6,10 +6,12 @@ metadata:
 spec:
   entrypoint: >-
     swacal train images data.path=s3://bucket-REPLACE/photos storage=s3://bucket-REPLACE/runs
-    tracking.uri=http://mlflow.mlflow.svc:5000 cluster.device=gpu cluster.workers=4
+    tracking.uri=http://mlflow.mlflow.svc.cluster.local:5000 cluster.device=gpu cluster.workers=2..4
   backoffLimit: 3  # after a lost head the job starts again, and resumes from S3
   shutdownAfterJobFinishes: true
   rayClusterSpec:
+    rayVersion: "2.61.0"
+    authOptions: {mode: token}  # KubeRay makes a token, and hands it to every pod
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
         Run,
         adapt,
         calibrate,
+        certify,
+        compare,
+        doctor,
         evaluate,
         fit_temperature,
         load,
@@ -21,12 +24,15 @@ if TYPE_CHECKING:
         plot_reliability,
         prepare,
         promote,
+        prune,
+        runs,
         score,
         sweep,
         train,
     )
 
 __all__ = ["Run", "adapt", "calibrate", "evaluate", "load", "monitor", "prepare", "promote", "sweep", "train"]
+__all__ += ["certify", "compare", "doctor", "prune", "runs"]
 __all__ += ["fit_temperature", "plot_reliability", "score"]
 __all__ += ["DivergedError", "InputError", "StorageError", "SwacalError", "__version__"]
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -70,7 +70,7 @@ def calibrate(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> 
 
 
 def sweep(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
-    """Try many cycle settings on one trunk, as in `{"sweep.cycle_epochs": [0.5, 1, 2]}`, and keep the best."""
+    """Search any settings, as in `{"sweep.over.train.lr": "1e-5..1e-3"}`, and keep the best."""
     checked = load_settings(recipe, settings, "eval.extra_methods")
     from swacal_ray.commands.sweep import sweep
 
@@ -83,6 +83,14 @@ def adapt(run: Run | str | Path, data: Any, settings: Mapping[str, Any] | None =
 
     with _labelled(data, settings) as (place, given):
         return _run(*adapt(_place(run), place, given))
+
+
+def certify(run: Run | str | Path, data: Any, settings: Mapping[str, Any] | None = None) -> Run:
+    """A new run with the same model, whose guarantees, such as `{"decide.max_error": 0.02}`, rest on more data."""
+    from swacal_ray.commands.certify import certify
+
+    with _labelled(data, settings) as (place, given):
+        return _run(*certify(_place(run), place, given))
 
 
 def evaluate(
@@ -116,12 +124,41 @@ def promote(run: Run | str | Path, name: str, settings: Mapping[str, Any] | None
     return promote(_place(run), name, _given(settings))
 
 
+def compare(*runs: Run | str | Path) -> list[dict[str, Any]]:
+    """What `swacal compare --json` prints, for runs, storage folders or patterns."""
+    from swacal_ray.commands.compare import pool
+
+    return pool(list(map(_place, runs)))
+
+
+def runs(storage: str | Path = "runs") -> list[dict[str, Any]]:
+    """Each run's `name`, `state`, `date`, `selected` method, `model_id`, test figures and `bytes`."""
+    from swacal_ray.commands.runs import runs
+
+    return runs(os.fspath(storage))
+
+
+def prune(run: Run | str | Path, confirm: Callable[[dict[str, int]], bool] = lambda sizes: True) -> dict[str, int]:
+    """Remove what only resuming and the losing methods need. `confirm` first sees the bytes that go, by folder."""
+    from swacal_ray.commands.prune import prune
+
+    return prune(_place(run), confirm)
+
+
 def prepare(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Check and pack the data without training. Returns what it found, which it also saves as `file`."""
     checked = load_settings(recipe, settings)
     from swacal_ray.commands.prepare import prepare
 
     return prepare(checked)
+
+
+def doctor(recipe: str | Path = "images", settings: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+    """Try all that such a job needs. Each finding has its `check`, its `node`, whether it `is_ok`, and a `text`."""
+    checked = load_settings(recipe, settings)
+    from swacal_ray.commands.doctor import doctor
+
+    return [finding._asdict() for finding in doctor(checked)]
 
 
 def load(run: Run | str | Path, method: str | None = None) -> Predictor:
@@ -224,7 +261,10 @@ def _train(settings: Settings) -> Run:
 
 
 def _run(folder: RunFolder, places: dict[str, str]) -> Run:
-    return Run(Path(folder.root.url) if folder.root.is_local else folder.root.url, folder.report(), places)
+    from swacal_ray.run.inventory import model_id_of
+
+    report = (stored := folder.report()) | {"model_id": model_id_of(folder, stored)}
+    return Run(Path(folder.root.url) if folder.root.is_local else folder.root.url, report, places)
 
 
 def _predictions(labels: ArrayLike, probs: ArrayLike | None, logits: ArrayLike | None) -> Predictions:

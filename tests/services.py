@@ -132,6 +132,10 @@ class RayCluster:
         while len(self.nodes) < 2:
             self._send("add")
 
+    def add(self, first_on_path):
+        self._send(f"add {first_on_path}")
+        return self.nodes[-1]
+
     def drop(self, node):
         self._send(node)
 

@@ -1,7 +1,7 @@
 """Thresholds with a guarantee. Each is certified on `calib`, and holds for new data that is drawn as that was."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from swacal_ray.metrics import Floats, Ints, Predictions
+from swacal_ray.metrics.predictions import list_column, matrix
 
 RISK = 0.05
 """The chance that a certified threshold does not hold."""
@@ -28,36 +29,48 @@ class Evidence:
     labels: Ints
     units: Ints
     unknown: NDArray[np.bool_]
+    probs: Floats | None = None
+    """Of every class, unless there are very many."""
 
     @classmethod
     def of(cls, predictions: Predictions | None) -> "Evidence":
-        if predictions is None:
-            predictions = Predictions([], np.empty(0, np.int64), np.empty((0, 2)), np.empty(0, np.int64))
-        unknown = np.zeros(len(predictions.labels), bool) if predictions.unknown is None else predictions.unknown
-        right, true_prob = predictions.correct, np.exp(-predictions.nll)
-        return cls(predictions.confidence, right, true_prob, predictions.labels, predictions.units, unknown)
+        one = predictions or Predictions.none()
+        unknown = np.zeros(len(one.labels), bool) if one.unknown is None else one.unknown
+        probs = None if one.is_bulky or not len(one.labels) else one.probs
+        return cls(one.confidence, one.correct, np.exp(-one.nll), one.labels, one.units, unknown, probs)
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Evidence":
         """Format 1 called nothing unknown."""
-        return cls(
-            **{"unknown": np.zeros(len(table), bool)} | {name: table[name].to_numpy() for name in table.column_names}
-        )
+        columns: dict[str, Any] = {
+            name: matrix(table[name]) if name == "probs" else table[name].to_numpy() for name in table.column_names
+        }
+        columns.setdefault("unknown", np.zeros(len(table), bool))
+        return cls(**columns)
 
     def to_table(self) -> pa.Table:
-        return pa.table(vars(self))
+        columns = {name: values for name, values in vars(self).items() if name != "probs"}
+        return pa.table(columns | ({} if self.probs is None else {"probs": list_column(self.probs)}))
 
     @property
     def grouped(self) -> bool:
         return len(np.unique(self.units)) < len(self.units)
 
     def take(self, rows: Ints) -> "Evidence":
-        return Evidence(*(values[rows] for values in vars(self).values()))
+        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
-    def independent(self, label: int | None = None) -> "Evidence":
-        """One example from each unit, as the guarantees count on independent ones; of one class, if it is given."""
+    def joined(self, other: "Evidence") -> "Evidence":
+        """With examples that share no unit with these."""
+        if not len(self.units) or not len(other.units):
+            return self if len(self.units) else other
+        other = replace(other, units=other.units + self.units.max() + 1)
+        both = {name: (values, vars(other)[name]) for name, values in vars(self).items()}
+        return Evidence(**{name: np.concatenate(two) for name, two in both.items() if all(v is not None for v in two)})
+
+    def independent(self, *labels: int) -> "Evidence":
+        """One example from each unit, as the guarantees count on independent ones; of those classes, if any."""
         order = np.random.default_rng(0).permutation(len(self.units))
-        order = order if label is None else order[self.labels[order] == label]
+        order = order[np.isin(self.labels[order], labels)] if labels else order
         return self.take(order[np.unique(self.units[order], return_index=True)[1]])
 
 
@@ -129,21 +142,23 @@ def class_thresholds(calib: Evidence, coverage: float, classes: list[str]) -> di
     return {"coverage": coverage, "threshold": threshold, "always": always, "grouped": calib.grouped}
 
 
-def sensitivity_threshold(calib: Evidence, sensitivity: float, classes: list[str], label: int) -> dict[str, Any]:
-    """The highest probability of a class that, with 95% confidence, this share of its examples reach.
+def sensitivity_threshold(calib: Evidence, sensitivity: float, classes: list[str], *labels: int) -> dict[str, Any]:
+    """The highest summed probability of some classes that this share of their examples reach, with 95% confidence.
 
     The k-th lowest of n examples is too high only if fewer than k fell among the share that may be missed, and that
     is a binomial event whatever the model (Tong et al. 2018).
     """
-    probs = np.sort(calib.independent(label).true_prob)
+    own, names = calib.independent(*labels), [classes[label] for label in labels]
+    # Where only the true class's was kept, that is a lower bound of the sum, and so gives a safe threshold.
+    probs = np.sort(own.true_prob if own.probs is None else sum(own.probs[:, label] for label in labels))
     if not (safe := most_missed(len(probs), 1 - sensitivity)):
         raise UnsupportedError(
             f"A sensitivity of {_percent(sensitivity)} cannot be certified: that needs at least "
-            f"{math.ceil(math.log(RISK) / math.log(sensitivity)):,} independent examples of {classes[label]} in calib, "
-            f"and it has {len(probs):,}. Raise data.calib_fraction, or ask for less."
+            f"{math.ceil(math.log(RISK) / math.log(sensitivity)):,} independent examples of {' or '.join(names)} "
+            f"in calib, and it has {len(probs):,}. Raise data.calib_fraction, or ask for less."
         )
-    threshold = float(probs[safe - 1])
-    return {"sensitivity": sensitivity, "class": classes[label], "threshold": threshold, "grouped": calib.grouped}
+    rule = {"sensitivity": sensitivity, "class": " or ".join(names), "threshold": float(probs[safe - 1])}
+    return rule | {"grouped": calib.grouped} | ({"classes": names} if len(names) > 1 else {})
 
 
 def most_missed(count: int, share: float) -> int:
@@ -159,9 +174,11 @@ def seem_to_differ(confidence: Floats, *held_out: Evidence) -> bool:
     return bool(len(confidence) and ks_2samp(confidence.round(6), known.round(6)).pvalue < _FALSE_ALARMS)
 
 
-def prediction_sets(probs: Floats, threshold: float | list[float]) -> NDArray[np.bool_]:
+def prediction_sets(probs: Any, threshold: float | list[float]) -> Any:
     """(n, classes). The top class is always in, which can only add to the coverage."""
-    return probs >= np.minimum(threshold, probs.max(axis=1, keepdims=True))
+    if isinstance(probs, np.ndarray):
+        return probs >= np.minimum(threshold, probs.max(axis=1, keepdims=True))
+    return probs >= probs.amax(1, keepdim=True).minimum(probs.new_tensor(threshold))
 
 
 def _conformal(true_prob: Floats, coverage: float) -> float | None:

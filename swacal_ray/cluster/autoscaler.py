@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,13 @@ import yaml
 from swacal_ray.cluster.capacity import Nodes
 
 _OPTION = "--autoscaling-config="
-_UNKNOWN_COUNT = 1000
+UNKNOWN_COUNT = 1000
 
 
-def growth_limits(gcs_address: str, likely: list[Nodes]) -> list[Nodes]:
+def growth_limits(gcs_address: str) -> list[Nodes] | None:
     """The worker nodes that the cluster may have; none if nothing can add any. Runs on the head node.
 
-    `likely` are the kinds of node to expect where the limits cannot be seen.
+    None under KubeRay, which keeps its limits in Kubernetes.
     """
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -27,15 +26,12 @@ def growth_limits(gcs_address: str, likely: list[Nodes]) -> list[Nodes]:
             files = [word.removeprefix(_OPTION) for word in words if word.startswith(_OPTION)]
             if files and f"--gcs-address={gcs_address}" in words:
                 return worker_nodes(yaml.safe_load(Path(files[0]).expanduser().read_text()))
-    if {"KUBERNETES_SERVICE_HOST", "RAY_CLUSTER_NAME"} <= os.environ.keys():
-        # KubeRay keeps its limits in Kubernetes. Nothing is refused then, and a hopeless wait times out.
-        return [replace(kind, count=_UNKNOWN_COUNT) for kind in likely]
-    return []
+    return None if {"KUBERNETES_SERVICE_HOST", "RAY_CLUSTER_NAME"} <= os.environ.keys() else []
 
 
 def worker_nodes(config: Mapping[str, Any]) -> list[Nodes]:
     """From a `cluster.yaml`. `ray up` fills in each node type's resources before the autoscaler sees it."""
-    most = config.get("max_workers", _UNKNOWN_COUNT)
+    most = config.get("max_workers", UNKNOWN_COUNT)
     kinds = [
         (kind.get("resources", {}), min(kind.get("max_workers", most), most))
         for name, kind in config["available_node_types"].items()

@@ -33,9 +33,12 @@ class Workers:
     gpu: bool
     decoders: int = 0
     """Further CPUs that may decode streamed data for each worker. With none, decoding shares the workers' own."""
+    most: int = 0
+    """If their number follows the cluster's size. `count` is then the fewest."""
 
     def __str__(self) -> str:
-        return f"{self.count} worker(s) with {'a GPU' if self.gpu else f'{self.cpus} CPU(s)'} each"
+        count = f"{self.count} to {self.most}" if self.most else self.count
+        return f"{count} worker(s) with {'a GPU' if self.gpu else f'{self.cpus} CPU(s)'} each"
 
     def copies(self, nodes: Sequence[Nodes]) -> int:
         """How many such groups can train at once."""
@@ -54,11 +57,13 @@ def size_workers(settings: Cluster, batch_size: int, alive: Sequence[Nodes], pos
         usual = Workers(1, 1, gpu).copies(alive) or min((kind.gpus for kind in with_gpus), default=1)
     else:  # where one worker's threads can use every CPU, a second would only add the exchange of gradients
         usual = 1 if room <= min(max(kind.cpus for kind in possible), MOST_THREADS) else 2
-    workers = settings.workers or max(min(usual, room, batch_size // (_LEAST_ON_GPU if gpu else _LEAST_ON_CPU)), 1)
-    check_share(batch_size, workers)
+    workers = settings.fewest or max(min(usual, room, batch_size // (_LEAST_ON_GPU if gpu else _LEAST_ON_CPU)), 1)
+    check_share(batch_size, settings.most or workers)
+    most = settings.most or workers
     for cpus in range(_CPUS_PER_GPU if gpu else MOST_THREADS, 0, -1):
-        if (group := Workers(workers, cpus, gpu)).copies(possible):
-            return replace(group, decoders=_spare_cpus(group, possible)) if gpu else group
+        if (group := Workers(max(min(most, room), workers), cpus, gpu)).copies(possible):
+            decoders = _spare_cpus(group, possible) if gpu else 0
+            return replace(group, count=workers, decoders=decoders, most=most if most > workers else 0)
     remedy = "Lower cluster.workers, or add nodes." if room else "Add nodes, or change cluster.device."
     raise InputError(
         f"{workers} worker(s) need a {'GPU' if gpu else 'CPU'} each, but there can be only {room}. {remedy}"

@@ -10,7 +10,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 import ray
@@ -66,16 +65,32 @@ def connect(address: str | None, workers: int, undo: ExitStack) -> None:
 
 def _start_private(workers: int, undo: ExitStack) -> None:
     """On loopback, sized to this machine, without telemetry or cloud probes."""
-    undo.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
+    undo.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
     least = min(workers, _OVERSUBSCRIBED_WORKERS)
     cpus = least if least > (os.cpu_count() or 1) else None
     # Even with the dashboard and usage statistics off, Ray starts an API server whose one remaining act is to ask
     # the clouds' metadata addresses where it runs. There is no switch for that, so the server is never started.
-    no_server = mock.patch.object(services, "start_api_server", return_value=(None, None))
-    with no_server, mock.patch.object(node.Node, "start_log_monitor"):  # which would poll logs that nobody is sent
+    no_server = _replaced(services, "start_api_server", lambda *arguments, **options: (None, None))
+    with no_server, _replaced(node.Node, "start_log_monitor", lambda node: None):  # nobody is sent the logs
         ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
     (raylet,) = ray._private.worker.global_worker.node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
     undo.enter_context(_ending_with_us(psutil.Process(raylet.process.pid).children()))
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """A Ray without that name might call other hosts, so it is not started at all."""
+    if not hasattr(owner, name):
+        raise InputError(
+            f"swacal cannot keep Ray {ray.__version__} on this machine, as that has no {name}. Install the Ray that "
+            "swacal-ray asks for, or give cluster.executor=local."
+        )
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
 
 
 @contextmanager

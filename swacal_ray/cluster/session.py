@@ -7,14 +7,15 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import ray
 
-from swacal_ray.cluster.autoscaler import growth_limits
-from swacal_ray.cluster.capacity import Nodes
+from swacal_ray.cluster.autoscaler import UNKNOWN_COUNT, growth_limits
+from swacal_ray.cluster.capacity import Nodes, Workers, size_workers
 from swacal_ray.cluster.connect import Parcel, connect
 from swacal_ray.cluster.groups import Groups
 from swacal_ray.cluster.places import cluster_address, is_on_own_disk
@@ -49,11 +50,13 @@ class Session:
         self.settings, self.is_private, self.name = settings, address is None, f"swacal-{uuid.uuid4().hex[:8]}"
         self.is_stuck = False
         """Whether work is left that could not be stopped."""
+        self.has_usable_gpus = True
+        """Else those that Ray counts are left out."""
         self.is_callers = ray.is_initialized()
         self.emit, self._check, self._groups = emit, check, Groups(self.name)
         emit(Status("Joining the Ray cluster" if address else "Starting Ray"))
         with ExitStack() as undo:
-            connect(address, settings.workers or 1, undo)
+            connect(address, settings.most or 1, undo)
             # On the driver's node, which is the one node whose loss ends the job anyway.
             self._here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
             self._mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=self._here).remote()
@@ -74,6 +77,23 @@ class Session:
     def alive_nodes(self, only_head: bool = False) -> list[Nodes]:
         resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return [Nodes(int(r.get("CPU", 0)), int(r.get("GPU", 0))) for r in resources if _HEAD in r or not only_head]
+
+    def workers(self, batch_size: int) -> Workers:
+        settings = self.settings if self.has_usable_gpus else self.settings.model_copy(update={"device": "cpu"})
+        return size_workers(settings, batch_size, self.alive_nodes(), self.possible_nodes())
+
+    def wait_for_a_first_worker(self) -> None:
+        """Where only a node that has come shows how large the others will be."""
+        if self._limits is None and not self._workers_seen:
+            gpus = int(self.settings.device == "gpu")
+            arrived = ray.remote(num_cpus=1, num_gpus=gpus)(lambda: None).remote()
+            self.watch(lambda: ray.get(arrived), "a first worker", lambda: ray.cancel(arrived), lambda: True)
+
+    @property
+    def this_node(self) -> dict[str, float]:
+        """A resource that only the driver's node has."""
+        (own,) = (node for node in ray.nodes() if node["NodeID"] == self._here["ray.io/node-id"])
+        return {_HEAD if _HEAD in own["Resources"] else f"node:{own['NodeManagerAddress']}": 0.001}
 
     def on_each_node(self, function: Callable[[], T], seconds: float, gpus: bool = False) -> dict[str, T | Exception]:
         """Its result or its failure, by each node's name. It waits for no free CPU, and sees all of a node's GPUs."""
@@ -103,7 +123,11 @@ class Session:
 
     def possible_nodes(self) -> list[Nodes]:
         """The cluster at the autoscaler's limits, or as it is if it has none."""
-        return self.alive_nodes(only_head=True) + self._growth if self._growth else self.alive_nodes()
+        growth = self._limits
+        if growth is None:  # nothing is refused then, and a hopeless wait times out
+            likely = self._workers_seen or {Nodes(cpus=1, gpus=int(self.settings.device == "gpu"))}
+            growth = [replace(kind, count=UNKNOWN_COUNT) for kind in likely]
+        return self.alive_nodes(only_head=True) + growth if growth else self.alive_nodes()
 
     def has_several_nodes(self) -> bool:
         return sum(kind.count for kind in self.possible_nodes()) > 1
@@ -114,15 +138,24 @@ class Session:
         return {"label_selector": self._here, "num_cpus": 0} if is_own else {}
 
     @cached_property
-    def _growth(self) -> list[Nodes]:
+    def _limits(self) -> list[Nodes] | None:
         if self.is_private:
             return []
         on_head = ray.remote(growth_limits).options(num_cpus=0, resources={_HEAD: 0.001})
-        seen = set(self.alive_nodes()) - set(self.alive_nodes(only_head=True))
-        likely = list(seen) or [Nodes(cpus=1, gpus=int(self.settings.device == "gpu"))]
-        return ray.get(on_head.remote(ray.get_runtime_context().gcs_address, likely))
+        return ray.get(on_head.remote(ray.get_runtime_context().gcs_address))
 
-    def watch(self, work: Callable[[], T], needs: str, stop: Callable[[], object]) -> T:
+    @property
+    def _workers_seen(self) -> set[Nodes]:
+        heads = self.alive_nodes(only_head=True)
+        return {
+            kind
+            for kind in self.alive_nodes()
+            if kind.cpus and (kind not in heads or self.alive_nodes().count(kind) > 1)
+        }
+
+    def watch(
+        self, work: Callable[[], T], needs: str, stop: Callable[[], object], lacks_nodes: Callable[[], bool] = bool
+    ) -> T:
         """Run `work` in a thread and pass on the workers' events. If that ends early, `stop` must make `work` return.
 
         Ctrl-C thus reaches this thread and not Ray's handlers, and a wait for nodes that never come can be ended.
@@ -132,7 +165,7 @@ class Session:
         self.is_stuck = True
         threading.Thread(target=_settle, args=(result, work), daemon=True).start()
         try:
-            self._follow(result, needs, crowded)
+            self._follow(result, needs, crowded, lacks_nodes)
         finally:
             deadline = time.monotonic() + _STOP_SECONDS
             while not result.done() and time.monotonic() < deadline:
@@ -141,7 +174,7 @@ class Session:
             self.is_stuck = not result.done()
         return result.result()
 
-    def _follow(self, result: Future[T], needs: str, crowded: bool) -> None:
+    def _follow(self, result: Future[T], needs: str, crowded: bool, lacks_nodes: Callable[[], bool]) -> None:
         last_event, told = time.monotonic(), False
         for turn in itertools.count():
             ended = bool(wait([result], _POLL_SECONDS).done)
@@ -154,7 +187,7 @@ class Session:
             if turn % 3 == 0:
                 self._groups.free_abandoned()
             quiet, limit = time.monotonic() - last_event, self.settings.wait_minutes
-            if quiet > min(_QUIET_SECONDS, 30 * limit) and (crowded or self._groups.any_waiting()):
+            if quiet > min(_QUIET_SECONDS, 30 * limit) and (crowded or lacks_nodes() or self._groups.any_waiting()):
                 if quiet > 60 * limit:
                     raise SwacalError(
                         f"Gave up after waiting {limit:g} minute(s) for {needs}. Nothing is lost: run the command "

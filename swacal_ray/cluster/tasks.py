@@ -30,7 +30,7 @@ def map_items(
     """`on_result` is called here as each task ends, and says how far the work is. Tasks that are `reading` from this
     node's own disk stay here. With `gpus`, each gets one if there are any."""
     nodes, pinned = session.possible_nodes(), session.only_here(reading) if reading else {}
-    count = sum(kind.gpus * kind.count for kind in nodes) if gpus and not pinned else 0
+    count = sum(kind.gpus * kind.count for kind in nodes) if gpus and not pinned and session.has_usable_gpus else 0
     most = (os.cpu_count() or 1) if pinned else count or sum(kind.cpus * kind.count for kind in nodes)
     # Not `from_arrow`, which needs a free CPU to look at each block.
     blocks = ray.data.from_blocks(

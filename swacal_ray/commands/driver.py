@@ -10,6 +10,9 @@ from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import numpy as np
+
+from swacal_ray.calibration.decisions import foreseen
 from swacal_ray.cluster.places import check_outlives_job, check_shared, cluster_address, needs_ray
 from swacal_ray.config import Settings
 from swacal_ray.data.dataset import Dataset, Uncut
@@ -22,15 +25,16 @@ from swacal_ray.errors import DamagedFileError, some
 from swacal_ray.events import Counted, Damaged, Event, Notice, Status
 from swacal_ray.redact import redact_uri
 from swacal_ray.reporting.progress import Display
-from swacal_ray.reporting.tracking import Record, Tracker
-from swacal_ray.reporting.tracking_uri import is_server
+from swacal_ray.reporting.record import Record
+from swacal_ray.reporting.tracking import Tracker
+from swacal_ray.reporting.tracking_uri import OFF, is_server
 from swacal_ray.run.executor import for_workers, work_here
 from swacal_ray.run.kept_splits import cut_as_before
 from swacal_ray.run.planning import completed, plan_run
 from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.run_folder import PAGE, REPORT, RunFolder
 from swacal_ray.stages.stage import Stage
-from swacal_ray.store import Folder, Json, check_writable
+from swacal_ray.store import FORMAT, Folder, Json, check_writable
 from swacal_ray.store.lease import Lease
 from swacal_ray.study.plan import StudyPlan
 
@@ -73,7 +77,7 @@ class Driver(ExitStack):
         self._folder = Path.cwd()
         self._lease: Lease | None = None
         self._copies: list[ShardCopies] = []
-        self._is_claimed, self.began = False, time.monotonic()
+        self._is_claimed, self._are_nodes_checked, self.began = False, False, time.monotonic()
         self._at_last = self.enter_context(ExitStack())  # for the lease, which no worker may outlive
 
     def __enter__(self) -> Self:
@@ -118,14 +122,17 @@ class Driver(ExitStack):
         self.on_event(event)
         self._check_lease()
 
-    def datasets(self) -> tuple[Dataset, Dataset | None]:
-        """The main data, and any second test set."""
+    def datasets(self, varied: Settings | None = None) -> tuple[Dataset, Dataset | None]:
+        """The main data, and any second test set. A sweep may have `varied` the command's settings."""
         self.display(Status("Listing the data"))
-        dataset = cut_as_before(Uncut(self.settings, self._write_shards), self.settings)
-        shift = prepare_shift(self.settings, dataset, self._write_shards)
+        settings = varied or self.settings
+        dataset = cut_as_before(Uncut(settings, self._write_shards), settings)
+        shift = prepare_shift(settings, dataset, self._write_shards)
         for pack in (data.pack for data in (dataset, shift) if data and not data.pack.folder.is_local):
             self._copies.append(pack.copies)
             self._at_last.callback(pack.copies.remove)
+        if varied:
+            return dataset, shift
         order = [f"Classes, in order: {some(dataset.classes, 20)}"] if self.settings.model.checkpoint else []
         for line in (f"Data: {dataset.describe()}", *order, *dataset.notes, *(shift.notes if shift else ())):
             self.display(Notice(line))
@@ -137,19 +144,23 @@ class Driver(ExitStack):
         # process whose working folder has been deleted.
         os.chdir(self._folder)
         plan = plan_run(self.settings, dataset, shift)
+        calib, val = dataset.splits.get("calib", dataset.splits["val"].take(np.arange(0))), dataset.splits["val"]
+        for reason in foreseen(plan.settings.decide, calib.labels, calib.units, val.labels, dataset.classes):
+            self.display(Notice(f"{reason} Or add examples later, with `swacal certify`."))
         if ":" in plan.settings.model.name and plan.run.model.names():
             from swacal_ray.deploy.loading import check_network
 
             check_network(plan.run)
         return plan
 
-    def training(self, plan: Plan) -> "Training | None":
+    def training(self, plan: Plan, is_elastic: bool = True) -> "Training | None":
         """How stages will run on Ray, or None if in this process. Refuses what the cluster could never hold."""
         if not self.uses_ray:
             return None
         from swacal_ray.cluster.train import Training
 
-        return Training.on(self.session, plan.batch_size)
+        self._check_nodes()
+        return Training.on(self.session, plan.batch_size, is_elastic)
 
     def run(self, stages: Sequence[Stage], training: "Training | None") -> None:
         if training:
@@ -170,6 +181,7 @@ class Driver(ExitStack):
             return
         from swacal_ray.cluster.tasks import map_items
 
+        self._check_nodes()
         map_items(self.session, function, items, done, **how)
 
     def hold(self, plan: P) -> None:
@@ -195,16 +207,33 @@ class Driver(ExitStack):
         plan.record(run := RunFolder(replace(plan.run.root, guard=self._lease.confirm)), facts)
         return run
 
-    def publish(self, plan: Plan | StudyPlan, parent: Record, children: list[Record]) -> dict[str, str]:
-        """Bring MLflow up to date, and say where the user can look next."""
-        self.display(Status("Updating MLflow"))
-        places = {"Report": str(plan.run.root / PAGE)} | ({"Model": str(parent.model)} if parent.model else {})
-        if not self.tracker.finish(parent, children):
-            return places
-        uri = redact_uri(self.tracker.uri)
+    def publish(self, plan: P, records: Callable[[], tuple[Record, list[Record]]]) -> dict[str, str]:
+        """Bring MLflow up to date, note that in the report, and say where the user can look next."""
+        run, uri = plan.run, redact_uri(self.tracker.uri)
+        report = run.last_report()
+        places = {"Report": str(run.root / PAGE)} | ({"Model": str(run.model)} if report else {})
+        noted = report.get("mlflow") or {}
+        if not (noted.get("uri") == uri and self.tracker.surely_has(run_id := noted["run_id"])):
+            self.display(Status("Updating MLflow"))
+            if self.tracker.uri == OFF or not (run_id := self.tracker.finish(*records())):
+                return places
+        serve = self.tracker.serving(run_id)
+        if report.get("format") == FORMAT and noted != (note := {"uri": uri, "run_id": run_id, "serve": serve}):
+            self.hold(plan)
+            if run.last_report() == report:  # no other job has replaced it meanwhile
+                run.root.write_json(REPORT, {k: v for k, v in report.items() if k != "checksum"} | {"mlflow": note})
         where = f"tracking.uri={uri}" if self.settings.tracking.uri else f"storage={self.settings.storage}"
         command = "swacal ui" if where == "storage=runs" else f"swacal ui {shlex.quote(where)}"
-        return places | {"MLflow": uri if is_server(uri) else command}
+        places |= {"MLflow": uri if is_server(uri) else command, "Run id": run_id}
+        return places | ({"Serve": serve} if report else {})
+
+    def _check_nodes(self) -> None:
+        """The cheap part of `swacal doctor`, once, before any long work."""
+        from swacal_ray.cluster.nodes import check_before_work
+
+        if not self._are_nodes_checked:
+            check_before_work(self.session, self.settings)
+            self._are_nodes_checked = True
 
     def _check_lease(self) -> None:
         if self._lease:

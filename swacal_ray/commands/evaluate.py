@@ -5,6 +5,7 @@ from swacal_ray.config import Flat
 from swacal_ray.deploy.evaluation import evaluation_of
 from swacal_ray.deploy.labelled import read_new, settings_for
 from swacal_ray.deploy.predictor import Predictor
+from swacal_ray.metrics.predictions import with_model_id
 from swacal_ray.reporting.in_use import evaluation_page
 from swacal_ray.reporting.progress import Display
 from swacal_ray.stages.run_folder import RunFolder
@@ -18,5 +19,7 @@ def evaluate(run: str, data: str, given: Flat, out: str | None, method: str | No
         new = read_new(data, settings, folder, model, display, only_test=True)
     figures, predictions = evaluation_of(model, new, settings.eval.bins)
     if files:
-        files.write(figures, evaluation_page(folder.name, figures), predictions.to_table())
+        files.write(
+            figures, evaluation_page(folder.name, figures), with_model_id(predictions.to_table(), model.model_id)
+        )
     return figures

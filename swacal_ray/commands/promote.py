@@ -1,18 +1,16 @@
 """`swacal promote`: registers a model, and makes it the champion unless it is worse than the present one."""
 
 import tempfile
-from contextlib import suppress
 
-import numpy as np
 import pyarrow as pa
 
 from swacal_ray.config import Flat, Settings
-from swacal_ray.deploy.contest import Outcome, contest, record_of
+from swacal_ray.deploy.contest import Outcome, contest
 from swacal_ray.deploy.labelled import read_new, settings_for
+from swacal_ray.deploy.pairing import record_of, stored_record
 from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.errors import InputError
 from swacal_ray.events import Emit, Notice
-from swacal_ray.metrics import Predictions
 from swacal_ray.reporting.progress import Display
 from swacal_ray.reporting.registry import CHAMPION, Registry
 from swacal_ray.reporting.tracking_uri import OFF
@@ -32,8 +30,9 @@ def promote(location: str, name: str, given: Flat) -> Json:
 
     with Display() as display, Registry(settings, display) as registry, registry.explaining():
         data = settings.data.manifest or settings.data.path
-        ours = _on_new_data(model, data, settings, run, display) if data else _on_val(run, model)
-        version = registry.register(name, run, run.report(), _on_val(run, model))
+        on_val = stored_record(run, run.report(), "val")  # `test` only reports, so it has no part in this choice
+        ours = _on_new_data(model, data, settings, run, display) if data else on_val
+        version = registry.register(name, run, run.report(), on_val)
         champion = registry.champion(name)
         if not champion or str(champion.version) == str(version.version):
             outcome = Outcome(True, "it already was" if champion else "there was none before")
@@ -50,15 +49,6 @@ def promote(location: str, name: str, given: Flat) -> Json:
         reason = f"Version {version.version} of {name} is {standing}: {outcome.reason}."
         registry.conclude(version, outcome.passes, reason)
     return {"name": name, "version": int(version.version), "promoted": outcome.passes, "reason": reason}
-
-
-def _on_val(run: RunFolder, model: Predictor) -> pa.Table:
-    """`test` only reports, so it has no part in this choice. An adapted run has stored no `val`."""
-    with suppress(FileNotFoundError):
-        table = run.predictions.read_table(f"{model.method}.val.parquet")
-        digests = table["digest"].to_pylist() if "digest" in table.column_names else None
-        return record_of(Predictions.from_table(table), model.classes, digests)
-    return record_of(Predictions([], np.empty(0, np.int64), np.empty((0, 2)), np.empty(0, np.int64)), model.classes)
 
 
 def _on_new_data(model: Predictor, data: str, settings: Settings, run: RunFolder, emit: Emit) -> pa.Table:

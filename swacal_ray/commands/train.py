@@ -29,7 +29,7 @@ def train(settings: Settings) -> tuple[RunFolder, dict[str, str]]:
             driver.claim(graph.plan, lambda: run_parent(last))
             take_over(usual, graph)
         report = report or _complete(graph, last, driver)
-        return graph.plan.run, driver.publish(graph.plan, *run_records(last, report))
+        return graph.plan.run, driver.publish(graph.plan, lambda: run_records(last, report))
 
 
 def _timed(plan: Plan, driver: Driver) -> Plan:
@@ -57,6 +57,7 @@ def _complete(graph: Graph, last: Report, driver: Driver) -> Json:
 
     # Whatever can be refused is refused before anything is stored.
     plan, stages = graph.plan, pending(graph.stages)
+    plan.run.check_not_pruned(plan.settings.replace)
     needs_workers = any(stage.needs_workers for stage in stages)
     trunks = [one.trunk for one in (graph, *graph.other_seeds) if needs_workers]
     driver.display(Status("Building the model"))

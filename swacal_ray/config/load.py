@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError
@@ -20,6 +20,7 @@ from swacal_ray.redact import redact_uri, redact_word
 RECIPES = Path(__file__).parent.parent / "recipes"
 RECORDED = ("format", "run", "versions")  # what a run's config.yaml holds besides settings
 
+OVER = "sweep.over."
 Flat = dict[str, Any]
 """Values by dotted key, such as `train.epochs`."""
 
@@ -55,11 +56,14 @@ def parse_overrides(words: Sequence[str]) -> Flat:
 
 def build(values: Flat) -> Settings:
     known = list(flatten(Settings().model_dump()))
-    if unknown := [key for key in values if key not in known]:
+    if unknown := [key for key in (key.removeprefix(OVER) for key in values) if key not in known]:
         raise InputError("\n".join(f"Unknown setting {key}. Did you mean {_nearest(key, known)}?" for key in unknown))
     nested: dict[str, Any] = {}
     for key, value in values.items():
         section, _, name = key.rpartition(".")
+        if key.startswith(OVER):
+            nested.setdefault("sweep", {}).setdefault("over", {})[key.removeprefix(OVER)] = value
+            continue
         (nested.setdefault(section, {}) if section else nested)[name] = value
     try:
         return Settings.model_validate(nested)
@@ -67,10 +71,23 @@ def build(values: Flat) -> Settings:
         raise InputError(_explain(error, values)) from None
 
 
+def typed(key: str, value: Any) -> Any:
+    """One value as its setting reads it, whatever the others are."""
+    section, _, name = key.rpartition(".")
+    kind: Any = Settings.model_fields[section].annotation if section else Settings
+    reader: TypeAdapter[Any] = TypeAdapter(
+        kind.model_fields[name].rebuild_annotation(), config={"allow_inf_nan": False}
+    )
+    try:
+        return reader.dump_python(reader.validate_python(value), mode="json")
+    except ValidationError as error:
+        raise InputError(f"{OVER}{key}, at {redact_word(str(value))}: {error.errors()[0]['msg']}") from None
+
+
 def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
-        if isinstance(value, Mapping) and not prefix:
-            yield from _leaves(value, f"{key}.")
+        if isinstance(value, Mapping) and (not prefix or f"{prefix}{key}.".startswith(OVER)):
+            yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

@@ -24,10 +24,15 @@ class Settings(Section):
     """`None` stands for `auto`: a value that follows from other settings (see `resolved`) or from the machine."""
 
     recipe: Annotated[str, AfterValidator(folder_name)] = "images"
+    """The first part of an automatic name. It is the name of the recipe's file."""
     name: Annotated[Annotated[str, Field(max_length=120), AfterValidator(folder_name)] | None, Auto] = None
+    """The run's folder. Unless told, it is the recipe with a fingerprint of the data and the trunk."""
     storage: Location = "runs"
+    """Where the runs lie: a folder, or [an address](data.md#other-places) such as `s3://bucket/prefix`."""
     replace: bool = False
+    """Lets `train` replace a [sweep's results](sweeps.md#after-a-sweep), or train a pruned run again."""
     seed: Seed = 0
+    """Decides the first weights, the order, the augmentation and dropout, and never the splits."""
     data: sections.Data = sections.Data()
     augment: sections.Augment = sections.Augment()
     model: sections.Model = sections.Model()
@@ -86,7 +91,7 @@ class Settings(Section):
         """With a checkpoint this comes out of the validation data, so none is taken unless a decision needs it."""
         if self.data.calib_fraction is not None:
             return self.data.calib_fraction
-        return 0.03 if not self.model.checkpoint else 0.0 if self.decide == sections.Decide() else 0.5
+        return 0.03 if not self.model.checkpoint else 0.5 if self.decide.needs_calib else 0.0
 
     @property
     def holdout_fraction(self) -> float:
@@ -121,7 +126,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _feeds_every_worker(self) -> Self:
-        check_share(self.train.batch_size, self.cluster.workers or 1)
+        check_share(self.train.batch_size, self.cluster.most or 1)
         return self
 
     @model_validator(mode="after")

@@ -1,5 +1,7 @@
 """The kinds of value that settings take, and how each is read from text."""
 
+import re
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Annotated, Any, Self, TypeVar
 
@@ -89,6 +91,26 @@ def _rising(window: tuple[float, float]) -> tuple[float, float]:
     return window
 
 
+def _count_or_span(value: Any) -> int | str:
+    ends = [end.strip() for end in str(value).removesuffix(".0").split("..")]
+    if len(ends) > 2 or not all(end.isdecimal() for end in ends) or not 0 < int(ends[0]) <= int(ends[-1]):
+        raise ValueError("give a whole number from 1 up, or FEWEST..MOST")
+    return int(ends[0]) if int(ends[0]) == int(ends[-1]) else "..".join(ends)
+
+
+def _axes(given: Any) -> Any:
+    """A range stays text, and the values of a list stay as they are, until their own setting reads them."""
+    axes: dict[str, Any] = {}
+    for key, value in given.items():
+        if isinstance(value, str) and re.fullmatch(r"[\d.eE+\s-]*\d\s*\.\.\s*[\d.eE+\s-]+", value):
+            axes[key] = value
+        elif value is not None:
+            axes[key] = tuple(listed if isinstance(listed := _values(value), Iterable) else [value])
+    return {key: values for key, values in axes.items() if values}
+
+
+CountOrSpan = Annotated[int | str, BeforeValidator(_count_or_span)]
+Axes = Annotated[dict[str, str | tuple[Any, ...]], BeforeValidator(_axes)]
 T = TypeVar("T")
 Listed = Annotated[tuple[T, ...], BeforeValidator(_values), AfterValidator(lambda values: tuple(dict.fromkeys(values)))]
 Channels = Annotated[tuple[T, ...], BeforeValidator(_values), AfterValidator(_three)]

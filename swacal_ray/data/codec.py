@@ -2,7 +2,9 @@
 
 import hashlib
 import posixpath
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,14 +55,18 @@ class Codec:
             return clips.pack_video(content, self.size, self.frames, self.framing)
         return images.decode(content, self.size, self.framing).tobytes()
 
-    def decode(self, records: list[bytes], phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
+    def decode(
+        self, records: list[bytes], phases: NDArray[np.float64] | None = None, threads: int = 1
+    ) -> NDArray[np.uint8]:
         """(records, *shape). `phases` shifts where each clip's frames are taken."""
         pixels = np.empty((len(records), *self.shape), np.uint8)
-        for number, (record, out) in enumerate(zip(records, pixels, strict=True)):
-            if self.frames:
-                clips.sample_frames(record, clips.MIDDLE if phases is None else phases[number], out)
-            else:
+        if not self.frames:
+            for record, out in zip(records, pixels, strict=True):
                 out[:] = np.frombuffer(record, np.uint8).reshape(self.shape)
+            return pixels
+        with ThreadPoolExecutor(threads) as pool:
+            each = pool.map if threads > 1 else map
+            list(each(clips.sample_frames, records, repeat(clips.MIDDLE) if phases is None else phases, pixels))
         return pixels
 
 

@@ -105,7 +105,7 @@ def _picture_in(row: Mapping[Any, Any], data: Data) -> tuple[bytes, str] | None:
         return None
     cell, name = cells[title], "picture.png"
     if isinstance(cell, Mapping):
-        cell, name = cell.get("bytes") or b"", cell.get("path") or name
+        name, cell = cell.get("path") or name, cell.get("bytes") or b""
     return cell if isinstance(cell, bytes) else as_file(cell, "PNG"), name
 
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from itertools import compress
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -125,19 +125,20 @@ class Pack:
             parts = list(filter(None, threads.map(read, sorted(name for name in stored if name.startswith(_INDEX)))))
         return pa.concat_tables(parts) if parts else None
 
-    def read(self, spans: Spans, phases: NDArray[np.float64] | None = None) -> NDArray[np.uint8]:
+    def read(self, spans: Spans, phases: NDArray[np.float64] | None = None, threads: int = 1) -> NDArray[np.uint8]:
         """Those examples, decoded."""
         shards, wholes, starts, ends, checksums = spans.T.tolist()
-        names = list(map(_records_file, shards, wholes))
+        names: list[Any] = list(map(_records_file, shards, wholes))
         records = [b""] * len(names)
         with self._noticing_loss():
             for folder, rows in self._places(names, wholes).items():
-                found = folder.read_ranges(*([column[row] for row in rows] for column in (names, starts, ends)))
+                files, firsts, lasts = ([column[row] for row in rows] for column in (names, starts, ends))
+                found = folder.read_ranges(files, firsts, lasts)
                 for row, record in zip(rows, found, strict=True):
                     records[row] = record
         for name, record, checksum in zip(names, records, checksums, strict=True):
             self._check(name, record, checksum)
-        return self.codec.decode(records, phases)
+        return self.codec.decode(records, phases, threads)
 
     def read_images(self, spans: Mapping[str, Spans]) -> dict[str, NDArray[np.uint8]]:
         """The same for a pack of images and several lists, reading every shard once."""

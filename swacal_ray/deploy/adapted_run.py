@@ -9,6 +9,7 @@ from swacal_ray.methods.reference import Reference
 from swacal_ray.methods.spec import SHARED
 from swacal_ray.metrics import nll_difference, score
 from swacal_ray.metrics.classes import by_class, confusion, prevalence_only
+from swacal_ray.metrics.predictions import with_model_id
 from swacal_ray.run.publication import Publication
 from swacal_ray.run.shipping import write_card, write_part
 from swacal_ray.store import Folder, Json
@@ -19,7 +20,7 @@ def results_of(
     adapted: Adapted, source: Folder, test: Evaluated | None, wanted: Decide, bins: int, out: Publication
 ) -> Json:
     """`source` is the former `model/`. Without a `test` split, the cross-fitted predictions stand in for one."""
-    before, classes = _copied(source, out), adapted.model.classes
+    before, classes = copied(source, out), adapted.model.classes
     tested = {
         name: adapted.predictions(name, test) if test else adapted.marked(option.cross_fitted)
         for name, option in adapted.options.items()
@@ -30,7 +31,6 @@ def results_of(
         if option.fitted:  # a learned confidence knows nothing of the new place
             adaptations = [*before.adaptations, write_part(option.fitted, out)]
             cards[name] = card = card.but(adaptations=adaptations, scorers={}, confidence=None)
-        out.write(f"predictions/{name}.test.parquet", encode_table(tested[name].to_table()))
         methods[name] = {
             "forward_passes": card.forward_passes,
             "temperature": option.fitted and option.fitted.state["temperature"].item(),
@@ -43,11 +43,17 @@ def results_of(
 
     chosen, (rules, refusals) = tested[adapted.selected], adapted.certified(wanted)
     card = cards[adapted.selected].but(decisions=with_outcomes(rules, chosen, classes))
-    write_card(card, adapted.evidence, Reference.of(adapted.calib or adapted.val), out)
+    card = write_card(card, adapted.evidence, Reference.of(adapted.calib or adapted.val), out)
+    for name, predictions in tested.items():
+        table = (
+            with_model_id(predictions.to_table(), card.model_id) if name == adapted.selected else predictions.to_table()
+        )
+        out.write(f"predictions/{name}.test.parquet", encode_table(table))
     splits = {"val": adapted.val, "calib": adapted.calib, "test": test}
     return {
         "classes": classes,
         "selected": adapted.selected,
+        "model_id": card.model_id,
         "reference": UNCHANGED,
         "methods": methods,
         "decisions": card.decisions,
@@ -63,7 +69,7 @@ def results_of(
     }
 
 
-def _copied(source: Folder, out: Publication) -> Card:
+def copied(source: Folder, out: Publication) -> Card:
     card = read_card(source)
     for name in (name for name in card.files if name not in card.evidence.values()):
         out.write(f"model/{name}", read_named(source, name))

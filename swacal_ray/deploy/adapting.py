@@ -58,7 +58,7 @@ class Adapted:
 
     def certified(self, wanted: Decide) -> tuple[Rules, list[str]]:
         evidence = self.evidence
-        return certify(wanted, evidence["calib"], evidence["val"], self.model.classes)
+        return certify(wanted, evidence["calib"], evidence["val"], self.model.classes, advise=False)
 
 
 def adapt(
@@ -69,9 +69,9 @@ def adapt(
         raise InputError(
             f"Adapting takes at least {LEAST} independent examples of known classes, and there are {count}."
         )
-    if wanted != Decide() and not is_calib.any() and count >= 2 * LEAST:
+    if wanted.needs_calib and not is_calib.any() and count >= 2 * LEAST:
         halved = _adapted(model, old, new, folds_of(new.plain.units, 2) == 1, share)
-        if halved.certified(wanted)[0]:
+        if any("examples" in rule for rule in halved.certified(wanted)[0].values()):
             return halved
     return _adapted(model, old, new, is_calib, share)
 

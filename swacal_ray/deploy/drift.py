@@ -71,7 +71,7 @@ class Monitor:
     def summary(self, outputs: Outputs, ids: list[str]) -> Seen:
         probs, measured = self._measured(outputs)
         sums = {"probs": probs.sum(axis=0), "right": self._chances(measured["confidence"]).sum()}
-        sums["unknown"] = np.sum(measured[NOVELTY] > self.model.module.spec.unknown["threshold"])
+        sums["unknown"] = measured["unknown"].sum()
         lots = [int.from_bytes(hashlib.sha256(name.encode()).digest()[:6]) for name in ids]
         return Seen(len(ids), sums, measured | {"lot": np.array(lots, float)})
 
@@ -95,6 +95,7 @@ class Monitor:
         usual_shares = np.bincount(self._labels, minlength=len(self.model.classes)) / len(self._labels)
         shares = zip(self.model.classes, usual_shares, self._class_shares(seen.sums["probs"] / seen.count), strict=True)
         return {
+            "model_id": self.model.model_id,
             "n": seen.count,
             "drifted": bool(drifted),
             "p_value": p_value,
@@ -108,9 +109,9 @@ class Monitor:
 
     def _measured(self, outputs: Outputs) -> tuple[Floats, dict[str, Floats]]:
         assert outputs.features is not None
-        probs, scores = self.model.judged(outputs)
-        measured = {"confidence": scores.get(self.model.module.spec.confidence or "", probs.max(axis=1))}
-        return probs, measured | {NOVELTY: scores[NOVELTY], "features": F.normalize(outputs.features).float().numpy()}
+        probs, columns = self.model.judged(outputs)
+        measured = {name: columns[name] for name in ("confidence", NOVELTY, "unknown")}
+        return probs, measured | {"features": F.normalize(outputs.features).float().numpy()}
 
     def _chances(self, confidence: Floats) -> Floats:
         """Of being right. Their mean joins two estimates: the share above a threshold that as many held-out examples

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
-from swacal_ray.calibration.decisions import decide
+from swacal_ray.calibration.decisions import decide, flagged_by
 from swacal_ray.calibration.guarantees import RISK
 from swacal_ray.data.dataset import UNKNOWN
 from swacal_ray.deploy.labelled import NewData
@@ -26,6 +26,7 @@ def evaluation_of(model: Predictor, data: NewData, bins: int) -> tuple[Json, Pre
     strangers = {name: everything.take(np.flatnonzero(labels == name)) for name in sorted({*labels} - {*model.classes})}
     further = {
         "method": model.method,
+        "model_id": model.model_id,
         "classes": model.classes,
         "promises": list(promises(model, everything)),
         "unknown_share": _flagged(known),
@@ -45,18 +46,18 @@ def promises(model: Predictor, predicted: Predictions) -> Iterator[Json]:
     """Each as a rate of failures. An answer for a class that the model lacks is wrong, and so is any set."""
     rules, labels, units = model.decisions, predicted.labels, predicted.units
     outcomes = decide(rules, predicted.probs, predicted.confidence, predicted.unknown, model.classes)
-    if rule := rules.get("answer"):
+    if "max_error" in (rule := rules.get("answer", {})):
         answered = outcomes["answer"]
         checked = _checked("error rate", rule["max_error"], ~predicted.correct, answered, units)
         yield checked | {"answered": float(answered.mean())}
-    if rule := rules.get("set"):
+    if rule := rules.get("set", {}):
         missed = ~outcomes["set"][np.arange(len(labels)), labels] | (labels == UNKNOWN)
         present = np.unique(labels[labels != UNKNOWN]).tolist() if "always" in rule else []
         groups = {f"coverage of {model.classes[label]}": labels == label for label in present}
         for name, rows in (groups or {"coverage": np.ones(len(labels), bool)}).items():
             yield _as_success(_checked(name, 1 - rule["coverage"], missed, rows, units, RISK / max(len(groups), 1)))
-    if rule := rules.get("flag"):
-        name, rows = f"sensitivity for {rule['class']}", labels == model.classes.index(rule["class"])
+    if rule := rules.get("flag", {}):
+        name, rows = f"sensitivity for {rule['class']}", np.isin(labels, flagged_by(rule, model.classes))
         yield _as_success(_checked(name, 1 - rule["sensitivity"], ~outcomes["flag"], rows, units))
     if predicted.unknown is not None:
         share = model.module.spec.unknown["share"]

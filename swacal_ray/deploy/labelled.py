@@ -19,6 +19,7 @@ from swacal_ray.data.packing import refusal
 from swacal_ray.data.sources import read_other
 from swacal_ray.data.splits import find_units
 from swacal_ray.deploy.predictor import NOT_FINITE, Predictor
+from swacal_ray.environment import cores
 from swacal_ray.errors import DamagedFileError, InputError, SwacalError, some
 from swacal_ray.events import Counted, Emit
 from swacal_ray.metrics import Ints, Predictions
@@ -34,6 +35,7 @@ class NewData:
     examples: list[Example]
     evaluated: Evaluated
     """The label of a class that the model lacks is `UNKNOWN`."""
+    digests: list[str]
     fingerprint: str
     notes: list[str]
 
@@ -86,7 +88,7 @@ def _predicted(
     if faults and not (skip_bad and any(e.label in model.classes for e in digests)):
         raise refusal(faults, manifest.advice)
     notes += [f"Skipped {len(faults):,} bad {model.codec.noun}(s): {some(faults, 3)}."] * bool(faults)
-    if seen := len(_fitted_to(run) & set(digests.values())):
+    if seen := len(digests_in(run, but=("test", "open")) & set(digests.values())):
         notes.append(f"The model was trained or calibrated on {seen:,} of these files, which flatters results.")
 
     examples, index = list(digests), {name: number for number, name in enumerate(model.classes)}
@@ -96,7 +98,7 @@ def _predicted(
         raise SwacalError(f"{examples[whole.logits.isfinite().all(1).int().argmin()].id} has no answer: {NOT_FINITE}.")
     plain = Predictions([example.id for example in examples], labels, whole.logits.numpy(), units)
     content = [(e.id, e.label, e.split, e.group, digest) for e, digest in digests.items()]
-    return NewData(examples, Evaluated(whole, plain), fingerprint(content), notes)
+    return NewData(examples, Evaluated(whole, plain), list(digests.values()), fingerprint(content), notes)
 
 
 def _outputs(
@@ -106,7 +108,7 @@ def _outputs(
     assert manifest.read is not None
     record = partial(Pack(manifest.root, len(examples), model.codec).record, read=manifest.read)
     digests, outputs, faults = dict[Example, str](), [], list(manifest.faults)
-    with ThreadPoolExecutor(1 if manifest.root.is_local else 16) as threads:
+    with ThreadPoolExecutor(cores() if manifest.root.is_local else 16) as threads:
         for start in range(0, len(examples), model.batch_size):
             emit(Counted("Predicting", start, len(examples)))
             batch = examples[start : start + model.batch_size]
@@ -118,11 +120,11 @@ def _outputs(
     return digests, outputs, faults
 
 
-def _fitted_to(run: RunFolder) -> set[str]:
-    """The digests of the files that the run did not keep for testing."""
+def digests_in(run: RunFolder, but: tuple[str, ...] = ()) -> set[str]:
+    """Of the files in a run's splits."""
     digests: set[str] = set()
     for name in (name for name in run.root.names() if name.startswith("splits-")):
         with suppress(DamagedFileError):
             rows = run.root.read_table(name).to_pylist()
-            digests |= {row["digest"] for row in rows if row["split"] not in ("test", "open")}
+            digests |= {row["digest"] for row in rows if row["split"] not in but}
     return digests

@@ -1,14 +1,15 @@
 """Reads a model from a run folder or from its `model/`, and refuses one that is not what was shipped."""
 
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 import pyarrow as pa
 
 from swacal_ray.calibration.guarantees import Evidence
 from swacal_ray.errors import DamagedFileError, InputError
-from swacal_ray.methods.card import CARD, Card, read_card, read_named
+from swacal_ray.methods.card import CARD, Card, read_card, read_named, tensors_of
 from swacal_ray.methods.code_check import check_witness, network_witness
+from swacal_ray.methods.identity import model_id
 from swacal_ray.methods.model import Model, build_model, load_fitted
 from swacal_ray.methods.reference import Reference
 from swacal_ray.methods.spec import SHARED, ModelSpec
@@ -67,7 +68,8 @@ def check_network(run: RunFolder) -> None:
 
 
 def _shipped(folder: Folder, card: Card) -> Loaded:
-    model = build_model(card, lambda name: decode_tensors(read_named(folder, name), str(folder / name)))
+    read = tensors_of(folder)
+    model = build_model(card.but(model_id=card.model_id or model_id(card, read)), read)
     if card.witness:
         check_witness(network_witness(model.classifiers[0], card.architecture), card.witness, card.architecture.name)
     files = (card.evidence[split] for split in ("val", "calib"))
@@ -83,7 +85,7 @@ def _spec_of(root: Folder, card: Card, method: str) -> ModelSpec:
         raise InputError(f"{root} has no method {method}. It has {', '.join(methods)}.")
     if RunFolder(root).is_pruned:
         raise InputError(f"{root} was pruned, so it has kept only {card.method}, and not {method}.")
-    shared = card.model_dump(include=SHARED - {"decisions", "novelty", "unknown"}) | {"method": method}
+    shared = card.model_dump(include=SHARED - {"decisions", "novelty", "unknown", "model_id"}) | {"method": method}
     return ModelSpec(**upgrade.spec(shared | methods[method]["blueprint"]))
 
 
@@ -92,7 +94,8 @@ def _other(root: Folder, folder: Folder, card: Card, method: str) -> Loaded:
     if card.witness:
         _shipped(folder, card)
     val, calib = (_evidence(root, report, f"predictions/{method}.{split}.parquet") for split in ("val", "calib"))
-    return build_model(spec, partial(read_tensors, root)), val, calib
+    read = cache(partial(read_tensors, root))
+    return build_model(spec.but(model_id=model_id(spec, read)), read), val, calib
 
 
 def _evidence(root: Folder, report: Json, path: str) -> Evidence:

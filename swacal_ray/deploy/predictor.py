@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -27,10 +27,13 @@ from swacal_ray.errors import InputError, StorageError, SwacalError
 from swacal_ray.methods.card import Card
 from swacal_ray.methods.model import Model
 from swacal_ray.metrics import SOFTMAX, Floats, Predictions
+from swacal_ray.metrics.predictions import with_model_id
 from swacal_ray.store import Folder, Json
 from swacal_ray.swa.batchnorm import evaluating
 
 NOVELTY = "novelty"
+COLUMNS = {"answer": "answered", "set": "set", "flag": "flagged"}
+"""That of each decision."""
 NOT_FINITE = "the model's outputs for it are not finite"
 
 _BATCH_BYTES = 2**23
@@ -44,7 +47,7 @@ class Predictor:
     val: Evidence
     calib: Evidence
     decisions: Rules
-    """The certified rules that `predict` applies."""
+    """The rules that `predict` applies."""
 
     @classmethod
     def load(cls, run: str | Path, method: str | None = None) -> "Predictor":
@@ -54,6 +57,10 @@ class Predictor:
     @property
     def method(self) -> str:
         return self.module.spec.method
+
+    @property
+    def model_id(self) -> str:
+        return self.module.spec.model_id
 
     @property
     def classes(self) -> list[str]:
@@ -84,13 +91,14 @@ class Predictor:
         *,
         by_class: bool = False,
         sensitivity: float | None = None,
-        positive: str | None = None,
+        positive: str | Sequence[str] | None = None,
+        min_confidence: float | None = None,
     ) -> "Predictor":
         """The same model, which also abstains, gives sets, or flags a class. These are the `decide` settings."""
         if any(share is not None and not 0 < share < 1 for share in (max_error, coverage, sensitivity)):
             raise InputError("An error rate, a coverage and a sensitivity are fractions between 0 and 1, such as 0.9.")
         wanted: Json = {"max_error": max_error, "coverage": coverage, "by_class": by_class}
-        wanted |= {"sensitivity": sensitivity, "positive": positive}
+        wanted |= {"sensitivity": sensitivity, "positive": positive or None, "min_confidence": min_confidence}
         options = build({f"decide.{name}": value for name, value in wanted.items()}).decide
         rules, refusals = certify(options, self.calib, self.val, self.classes)
         if refusals:
@@ -128,16 +136,18 @@ class Predictor:
         if ids is not None and len(ids) != len(sources):
             raise InputError(f"There are {len(ids):,} ids for {len(sources):,} inputs.")
         probs = np.full((len(sources), len(self.classes)), np.nan)
-        columns = [*self.module.scorers, *[NOVELTY] * bool(self.module.novelty)]
-        scores, errors = {column: np.full(len(sources), np.nan) for column in columns}, dict[int, str]()
+        names = ["confidence", *[SOFTMAX] * bool(self.module.scorers), *self.module.scorers]
+        columns: dict[str, NDArray[Any]] = {name: np.full(len(sources), np.nan) for name in names}
+        if self.module.novelty:
+            columns |= {NOVELTY: np.full(len(sources), np.nan), "unknown": np.zeros(len(sources), bool)}
+        errors: dict[int, str] = {}
         for rows, outputs in self.outputs_of(sources, errors.__setitem__, on_batch):
             probs[rows], judged = self.judged(outputs)
-            for column, values in judged.items():
-                scores[column][rows] = values
-        for broken in np.flatnonzero(~np.isfinite(np.column_stack([probs, *scores.values()])).all(axis=1)):
+            for name, values in judged.items():
+                columns[name][rows] = values
+        for broken in np.flatnonzero(~np.isfinite(np.column_stack([probs, *columns.values()])).all(axis=1)):
             errors.setdefault(int(broken), NOT_FINITE)
-        ids = ids or [name_of(source, row) for row, source in enumerate(sources)]
-        return self._table(ids, probs, scores, [errors.get(row) for row in range(len(sources))])
+        return self._table(ids or [name_of(source, row) for row, source in enumerate(sources)], probs, columns, errors)
 
     @property
     def batch_size(self) -> int:
@@ -181,47 +191,43 @@ class Predictor:
             outputs = self.module.outputs(torch.from_numpy(pixels).to(self._device))
         return outputs.map(torch.Tensor.cpu)
 
-    def judged(self, outputs: Outputs) -> tuple[Floats, dict[str, Floats]]:
-        """The probabilities, and by their columns each scorer's confidence and the novelty."""
+    def judged(self, outputs: Outputs) -> tuple[Floats, dict[str, NDArray[Any]]]:
+        """The probabilities, and the columns that say how sure the model is and how strange each input."""
         with torch.no_grad():
-            logits, confidences, novelty = self.module.judge(outputs)
-        scores = confidences | ({} if novelty is None else {NOVELTY: novelty})
-        return logits.softmax(-1).numpy(), {column: values.numpy() for column, values in scores.items()}
+            logits, confidences, novelty, unknown = self.module.judge(outputs)
+        top = (probs := logits.softmax(-1)).amax(1)
+        columns = {"confidence": confidences.get(self.module.spec.confidence or "", top)}
+        columns |= {SOFTMAX: top} | confidences if confidences else {}
+        columns |= {} if novelty is None or unknown is None else {NOVELTY: novelty, "unknown": unknown}
+        return probs.numpy(), {name: values.numpy() for name, values in columns.items()}
 
     def predictions(self, evaluated: Evaluated) -> Predictions:
         with torch.no_grad():
-            logits, confidences, novelty = self.module.judge(evaluated.outputs)
-        spec, result = self.module.spec, replace(evaluated.plain, log_probs=logits.log_softmax(-1).numpy())
-        if spec.confidence:
-            result = replace(result, learned=confidences[spec.confidence].numpy())
-        if novelty is not None:
-            result = replace(result, novelty=novelty.numpy(), unknown=novelty.numpy() > spec.unknown["threshold"])
-        return result
+            log_probs = self.module.calibrated(evaluated.outputs).log_softmax(-1).numpy()
+        columns = self.judged(evaluated.outputs)[1]
+        learned = columns["confidence"] if self.module.spec.confidence else None
+        strange = {name: columns.get(name) for name in (NOVELTY, "unknown")}
+        return replace(evaluated.plain, log_probs=log_probs, learned=learned, **strange)  # type: ignore[arg-type]
 
     def _table(
-        self, ids: Sequence[str], probs: Floats, learned: dict[str, Floats], errors: list[str | None]
+        self, ids: Sequence[str], probs: Floats, judged: dict[str, NDArray[Any]], errors: dict[int, str]
     ) -> pa.Table:
-        unread, names = np.array([error is not None for error in errors], bool), np.array(self.classes, object)
-        novelty, unknown = learned.pop(NOVELTY, None), None
-        confidence = learned.get(self.module.spec.confidence or "", probs.max(axis=1))
+        unread, names = np.isin(np.arange(len(ids)), list(errors)), np.array(self.classes, object)
+        mask = unread if errors else None
         columns = {
             "id": pa.array(ids, pa.string()),
-            "prediction": pa.array(names[probs.argmax(axis=1)], pa.string(), mask=unread),
-            "confidence": pa.array(confidence, mask=unread),
+            "prediction": pa.array(names[probs.argmax(axis=1)], pa.string(), mask=mask),
         }
-        for column, values in ({SOFTMAX: probs.max(axis=1)} | learned).items() if learned else ():
-            columns[column] = pa.array(values, mask=unread)
-        if novelty is not None:
-            unknown = novelty > self.module.spec.unknown["threshold"]
-            columns |= {NOVELTY: pa.array(novelty, mask=unread), "unknown": pa.array(unknown, mask=unread)}
-        outcomes = decide(self.decisions, probs, confidence, unknown, self.classes)
+        columns |= {name: pa.array(values, mask=mask) for name, values in judged.items()}
+        outcomes = decide(self.decisions, probs, judged["confidence"], judged.get("unknown"), self.classes)
         if "answer" in outcomes:
-            columns["answered"] = pa.array(outcomes["answer"] & ~unread)
+            columns[COLUMNS["answer"]] = pa.array(outcomes["answer"] & ~unread)
         if "set" in outcomes:
             order = np.argsort(-probs, axis=1)
             sets = [names[ranks[kept[ranks]]].tolist() for kept, ranks in zip(outcomes["set"], order, strict=True)]
-            columns["set"] = pa.array(sets, pa.list_(pa.string()), mask=unread)
+            columns[COLUMNS["set"]] = pa.array(sets, pa.list_(pa.string()), mask=mask)
         if "flag" in outcomes:
-            columns["flagged"] = pa.array(outcomes["flag"], mask=unread)
-        columns |= {f"prob_{name}": pa.array(probs[:, k], mask=unread) for k, name in enumerate(self.classes)}
-        return pa.table(columns | {"error": pa.array(errors, pa.string())})
+            columns[COLUMNS["flag"]] = pa.array(outcomes["flag"], mask=mask)
+        columns |= {f"prob_{name}": pa.array(probs[:, k], mask=mask) for k, name in enumerate(self.classes)}
+        columns["error"] = pa.array(map(errors.get, range(len(ids))), pa.string())
+        return with_model_id(pa.table(columns), self.model_id)

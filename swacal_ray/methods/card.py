@@ -5,11 +5,14 @@ the other, and no reader can join a card to the weights of another.
 """
 
 import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 from swacal_ray.errors import DamagedFileError
 from swacal_ray.methods.spec import ModelSpec
 from swacal_ray.stages import upgrade
-from swacal_ray.store import Folder
+from swacal_ray.store import Folder, Json
 from swacal_ray.store.seal import checksum, seal_of
 
 CARD = "model.json"
@@ -44,6 +47,13 @@ def read_named(folder: Folder, name: str) -> bytes:
     if named and named[1] != _checksum(data):
         raise DamagedFileError(str(folder / name))
     return data
+
+
+def tensors_of(folder: Folder) -> Callable[[str], tuple[dict[str, Any], Json]]:
+    """Reads a card's files of tensors, each once."""
+    from swacal_ray.store.tensors import decode_tensors
+
+    return cache(lambda name: decode_tensors(read_named(folder, name), str(folder / name)))
 
 
 def _checksum(data: bytes) -> str:

@@ -35,6 +35,7 @@ class Judged(NamedTuple):
     confidences: dict[str, Tensor]
     """Each scorer's."""
     novelty: Tensor | None
+    unknown: Tensor | None
 
 
 class Model(nn.Module):
@@ -58,12 +59,12 @@ class Model(nn.Module):
 
     def answers(self, pixels: Tensor) -> dict[str, Tensor]:
         """The same by name, with `novelty` and `unknown` if it has those."""
-        logits, confidences, novelty = self.judge(self.outputs(pixels))
+        logits, confidences, novelty, unknown = self.judge(self.outputs(pixels))
         answers = {"probabilities": logits.softmax(-1).float()}
         if self.spec.confidence:
             answers["confidence"] = confidences[self.spec.confidence].float()
-        if novelty is not None:
-            answers |= {"novelty": novelty.float(), "unknown": novelty > self.spec.unknown["threshold"]}
+        if novelty is not None and unknown is not None:
+            answers |= {"novelty": novelty.float(), "unknown": unknown}
         return answers
 
     def outputs(self, pixels: Tensor) -> Outputs:
@@ -71,7 +72,9 @@ class Model(nn.Module):
 
     def judge(self, outputs: Outputs) -> Judged:
         confidences = {column: scorer(outputs).sigmoid() for column, scorer in self.scorers.items()}
-        return Judged(self.calibrated(outputs), confidences, self.novelty(outputs) if self.novelty else None)
+        novelty = self.novelty(outputs) if self.novelty else None
+        unknown = None if novelty is None else novelty > self.spec.unknown["threshold"]
+        return Judged(self.calibrated(outputs), confidences, novelty, unknown)
 
     def passes(self, pixels: Tensor) -> list[Pass]:
         return [
@@ -92,14 +95,15 @@ class Model(nn.Module):
         return Model(self.spec, self.classifiers, self._stored.__getitem__, torch.float32).eval()
 
 
-def build_model(spec: ModelSpec, read: Read) -> Model:
-    return Model(spec, build_members(spec, read), read, torch.float64).eval()
+def build_model(spec: ModelSpec, read: Read, with_frozen: Callable[[], Classifier] | None = None) -> Model:
+    """`with_frozen` gives a network that has its frozen weights already, and so saves building and reading it."""
+    return Model(spec, build_members(spec, read, with_frozen), read, torch.float64).eval()
 
 
-def build_members(spec: ModelSpec, read: Read) -> list[Classifier]:
+def build_members(spec: ModelSpec, read: Read, with_frozen: Callable[[], Classifier] | None = None) -> list[Classifier]:
     with torch.random.fork_rng(devices=[]):  # building draws numbers, which are the caller's
-        members = [build(spec.architecture) for _ in spec.members]
-    frozen = read(spec.frozen)[0] if spec.frozen else {}
+        members = [with_frozen() if with_frozen else build(spec.architecture) for _ in spec.members]
+    frozen = read(spec.frozen)[0] if spec.frozen and not with_frozen else {}
     for member, file in zip(members, spec.members, strict=True):
         weights = frozen | read(file)[0]
         try:

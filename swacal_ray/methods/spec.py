@@ -9,7 +9,7 @@ from swacal_ray.networks.architecture import Architecture
 from swacal_ray.stages.stage import Stage
 from swacal_ray.store import Json
 
-SHARED = {"architecture", "framing", "classes", "decisions", "novelty", "unknown"}
+SHARED = {"architecture", "framing", "classes", "decisions", "novelty", "unknown", "model_id"}
 """The fields that a run's report does not repeat for each method."""
 
 
@@ -49,6 +49,8 @@ class ModelSpec(BaseModel):
     unknown: Json = {}
     """The `threshold` on the novelty, and the `share` of ordinary inputs that at most lie above it."""
     decisions: dict[str, Json] = {}
+    model_id: str = ""
+    """Once it is shipped or loaded."""
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

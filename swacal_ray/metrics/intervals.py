@@ -18,10 +18,11 @@ Interval = tuple[float, float]
 Z = float(ndtri(0.975))
 
 
-def mean_interval(values: Floats, units: Ints | None = None) -> Interval | None:
+def mean_interval(values: Floats, units: Ints | None = None, comparisons: int = 1) -> Interval | None:
     """Student's interval, widened on the side of the skew by Hall's transformation (1992).
 
-    NLL is near 0 for most examples and large for a few, and there Student's alone falls short.
+    NLL is near 0 for most examples and large for a few, and there Student's alone falls short. Of several
+    `comparisons`, all intervals hold together, by Bonferroni's rule.
     """
     mean = float(values.mean())
     deviations = _unit_deviations(values, units)
@@ -32,7 +33,7 @@ def mean_interval(values: Floats, units: Ints | None = None) -> Interval | None:
     if spread < 1e-100:
         return mean, mean
     skew = float(np.mean((deviations / spread) ** 3))
-    reach = float(stdtrit(count - 1, 0.975)) / math.sqrt(count)
+    reach = float(stdtrit(count - 1, 1 - 0.025 / comparisons)) / math.sqrt(count)
 
     def unskewed(x: float) -> float:
         return 3 / skew * (math.cbrt(1 + skew * (x - skew / (6 * count))) - 1) if abs(skew) > 1e-6 else x

@@ -31,6 +31,10 @@ class Predictions:
     unknown: NDArray[np.bool_] | None = None
     """Whether the novelty is over the model's threshold."""
 
+    @classmethod
+    def none(cls) -> "Predictions":
+        return cls([], np.empty(0, np.int64), np.empty((0, 2)), np.empty(0, np.int64))
+
     @cached_property
     def probs(self) -> Floats:
         return np.exp(self.log_probs) if self.given_probs is None else self.given_probs
@@ -79,8 +83,20 @@ class Predictions:
     @classmethod
     def from_table(cls, table: pa.Table) -> "Predictions":
         learned = table["confidence"].to_numpy() if SOFTMAX in table.column_names else None
+        strange = {name: table[name].to_numpy() for name in ("novelty", "unknown") if _is_marked(table)}
         ids, labels, units = table["id"].to_pylist(), table["label"].to_numpy(), table["unit"].to_numpy()
-        return cls(ids, labels, matrix(table["log_probs"]).astype(np.float64, copy=False), units, learned=learned)
+        return cls(
+            ids, labels, matrix(table["log_probs"]).astype(np.float64, copy=False), units, learned=learned, **strange
+        )
+
+
+def with_model_id(table: pa.Table, model_id: str) -> pa.Table:
+    return table.append_column("model_id", pa.repeat(model_id, len(table)))
+
+
+def _is_marked(table: pa.Table) -> bool:
+    """In format 1, columns of those names were a manifest's text."""
+    return "unknown" in table.column_names and table.schema.field("unknown").type == pa.bool_()
 
 
 def list_column(values: NDArray[np.floating]) -> pa.Array:

@@ -55,12 +55,15 @@ def score_top_label(confidence: Floats, correct: NDArray[np.bool_], bins: int, u
     }
 
 
-def nll_difference(predictions: Predictions, reference: Predictions) -> Scores:
+def nll_difference(predictions: Predictions, reference: Predictions, comparisons: int = 1) -> Scores:
     """Paired by example, which is far sharper than comparing two intervals. Below 0, `predictions` is the better."""
     if predictions.ids != reference.ids:
         raise ValueError("A paired difference needs predictions for the same examples in the same order.")
     difference = predictions.nll - reference.nll
-    return {"mean": float(difference.mean()), "interval": mean_interval(difference, shared(predictions.units))}
+    return {
+        "mean": float(difference.mean()),
+        "interval": mean_interval(difference, shared(predictions.units), comparisons),
+    }
 
 
 def shared(units: Ints) -> Ints | None:

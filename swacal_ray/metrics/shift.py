@@ -33,7 +33,7 @@ def corruption_table(predictions: Predictions, variants: list[tuple[str, int]]) 
 
 def under_corruption(table: pa.Table, bins: int) -> Scores:
     """Each kind and strength by itself, and the mean over all but the clean copy."""
-    kinds, strengths, labels, answers, confidence, nll = (column.to_numpy() for column in table.columns[1:])
+    kinds, strengths, labels, answers, confidence, nll = (column.to_numpy() for column in table.columns[1:7])
     correct, variants = answers == labels, []
     for kind, strength in dict.fromkeys(zip(kinds.tolist(), strengths.tolist(), strict=True)):
         rows = (kinds == kind) & (strengths == strength)

@@ -1,6 +1,7 @@
 """All that it takes to build a classifier again, except its weights."""
 
 from dataclasses import dataclass
+from typing import Any
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -23,6 +24,10 @@ class Architecture:
     """The share of an image that a transformer's other blocks see in training."""
     enlarged: int | None = None
     """The size to which it scales its input, if it does."""
+    hub: str | None = None
+    """The repository on Hugging Face that has its weights, if timm does not know that by itself."""
+    options: dict[str, Any] | None = None
+    """What that repository builds it with."""
 
     @property
     def is_users(self) -> bool:

@@ -30,6 +30,8 @@ DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 def describe(name: str, classes: int, size: int, dropout: float, frames: int | None = None) -> Architecture:
     """The architecture that `name` stands for. A bare name is looked up in timm, then in torchvision."""
     architecture = Architecture(name, classes, size, dropout, frames)
+    if name.startswith(("hf-hub:", "hf_hub:")):
+        return _of_hub(name.partition(":")[2], architecture)
     if name in _OURS or architecture.is_users:
         return architecture
     import timm
@@ -102,7 +104,8 @@ def timm_network(model: str, architecture: Architecture, **options: Any) -> nn.M
         config.fixed_input_size or architecture.enlarged
     ):  # transformers: timm resizes their position embeddings
         options["img_size"] = architecture.enlarged or architecture.size
-    return timm.create_model(model, num_classes=architecture.classes, **options)
+    model = f"hf-hub:{architecture.hub}" if architecture.hub and options.get("pretrained") else model
+    return timm.create_model(model, num_classes=architecture.classes, **(architecture.options or {}) | options)
 
 
 def active_dropouts(network: nn.Module) -> list[nn.Module]:
@@ -117,6 +120,21 @@ def _framewise(model: str, architecture: Architecture) -> nn.Module:
             "takes clips only with model.freeze=1, and if timm gives its feature maps."
         )
     return Framewise(image, architecture.classes, architecture.dropout)
+
+
+def _of_hub(repository: str, architecture: Architecture) -> Architecture:
+    """All that it takes to build the network is kept, so that a finished model needs no hub."""
+    from timm.models import load_model_config_from_hf
+
+    try:
+        config, model, options = load_model_config_from_hf(repository)
+    except Exception as error:  # the hub's errors share no base class
+        raise InputError(
+            f"model.name={architecture.name} is no timm model on the hub: {error}".splitlines()[0]
+        ) from None
+    own = {name: tuple(config[name]) for name in ("mean", "std") if name in config}
+    options = {name: value for name, value in options.items() if name != "num_classes"}
+    return replace(architecture, name=f"timm/{model}", hub=repository, options=options, **own)  # type: ignore[arg-type]
 
 
 def _of_torchvision(model: str, architecture: Architecture) -> Architecture:

@@ -11,6 +11,8 @@ from swacal_ray.networks.building import build, check_output, timm_network
 from swacal_ray.networks.weight_files import fitted_to, read_weights
 from swacal_ray.swa.weights import cpu_copy
 
+_HUB_FILES = ("model.safetensors", "pytorch_model.bin")
+
 
 def initial_weights(
     architecture: Architecture, pretrained: bool | str, seed: int, keep_head: bool = False, features: bool = False
@@ -45,12 +47,41 @@ def _from_hub(architecture: Architecture) -> dict[str, Tensor]:
             weights = torchvision.models.get_model(model, weights="DEFAULT").state_dict()
         return {key: value for key, value in weights.items() if not key.lower().startswith("aux")}
     except Exception as error:  # the hubs' clients share no base class
-        fetch = f"Fetch them with `hf download timm/{model}`, and copy the folder HF_HOME here. Or set"
-        raise InputError(
-            f"The weights of {architecture.name} could not be fetched: {str(error).splitlines()[0]}\n"
-            f"{fetch if library == 'timm' and '.' in model else 'Set'} model.pretrained to a file of weights, or to "
-            "false to train from scratch."
-        ) from None
+        raise _not_fetched(architecture, error) from None
+
+
+def look_for_weights(architecture: Architecture) -> str:
+    """Says where they are. Those of timm are not downloaded for that."""
+    if not (repository := _repository(architecture)):
+        _from_hub(architecture)
+        return f"those of {architecture.name} are in the cache"
+    import huggingface_hub as hub
+
+    if any(isinstance(hub.try_to_load_from_cache(repository, file), str) for file in _HUB_FILES):
+        return f"those of {repository} are in the cache"
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, "config.json"), timeout=10)
+    except Exception as error:  # likewise
+        raise _not_fetched(architecture, error) from None
+    return f"those of {repository} can be downloaded"
+
+
+def _repository(architecture: Architecture) -> str | None:
+    import timm
+
+    library, _, model = architecture.name.partition("/")
+    config = timm.get_pretrained_cfg(model) if library == "timm" else None
+    found = architecture.hub or (config and config.hf_hub_id)
+    return found.partition("@")[0] if found else None
+
+
+def _not_fetched(architecture: Architecture, error: Exception) -> InputError:
+    repository = _repository(architecture)
+    fetch = f"Fetch them with `hf download {repository}`, and copy the folder HF_HOME here. Or set"
+    return InputError(
+        f"The weights of {architecture.name} could not be fetched: {(str(error) or repr(error)).splitlines()[0]}\n"
+        f"{fetch if repository else 'Set'} model.pretrained to a file of weights, or to false to train from scratch."
+    )
 
 
 def _check_fit(

@@ -55,17 +55,24 @@ def back(network: Any, frozen: int, tokens: Tensor) -> Tensor:
     tokens = tokens.float()
     for block in network.blocks[frozen:]:
         is_plain = (type(block).__name__, type(getattr(block, "attn", None)).__name__) == ("Block", "Attention")
+        is_plain = is_plain and isinstance(block.attn.k_norm, nn.Identity)
         is_last = block is network.blocks[-1] and network.global_pool == "token"
         tokens = _class_token(block, tokens) if is_last and is_plain else block(tokens)
     return network.forward_head(network.norm(tokens))
 
 
 def _class_token(block: Any, tokens: Tensor) -> Tensor:
-    """(n, 1, width): all that is read of the last block. It takes a quarter of the work."""
-    attention, first = block.attn, tokens[:, :1]
-    query, key, value = attention.qkv(block.norm1(tokens)).unflatten(2, (3, attention.num_heads, -1)).unbind(2)
-    query, key = attention.q_norm(query[:, :1]), attention.k_norm(key)
-    weights = ((query * key).sum(-1, keepdim=True) * attention.scale).softmax(1)
-    attended = attention.proj(attention.norm((weights * value).sum(1).flatten(1)[:, None]))
+    """(n, 1, width): all that is read of the last block.
+
+    With one query, the projections to keys and values can be applied to it and to the result, and not to every token.
+    """
+    attention, first, normed = block.attn, tokens[:, :1], block.norm1(tokens)
+    to_query, to_key, to_value = attention.qkv.weight.unflatten(0, (3, attention.num_heads, -1))
+    bias = attention.qkv.bias if attention.qkv.bias is not None else tokens.new_zeros(len(attention.qkv.weight))
+    of_query, _, of_value = bias.unflatten(0, (3, attention.num_heads, -1))  # the keys' is the same for every token
+    query = attention.q_norm(torch.einsum("nw,hdw->nhd", normed[:, 0], to_query) + of_query)
+    weights = (torch.einsum("nhd,hdw->nhw", query * attention.scale, to_key) @ normed.mT).softmax(-1)
+    values = torch.einsum("nhw,hdw->nhd", weights @ normed, to_value) + of_value
+    attended = attention.proj(attention.norm(values.flatten(1)[:, None]))
     first = first + block.drop_path1(block.ls1(attended))
     return first + block.drop_path2(block.ls2(block.mlp(block.norm2(first))))

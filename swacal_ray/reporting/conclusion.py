@@ -10,7 +10,7 @@ from swacal_ray.run.graph import Graph
 from swacal_ray.run.publication import Publication, is_whole
 from swacal_ray.stages import format1
 from swacal_ray.stages.plan import Plan
-from swacal_ray.stages.run_folder import INPUTS, REPORT, RunFolder
+from swacal_ray.stages.run_folder import INPUTS, PRUNED, REPORT, RunFolder
 from swacal_ray.stages.stage import Stage
 from swacal_ray.store import Json
 
@@ -63,4 +63,5 @@ class Report(Stage):
         run.write_page(page.render_page(report))
         out.remove_former()
         run.root.write_json(REPORT, report)
+        run.root.remove(PRUNED)
         return run.report()

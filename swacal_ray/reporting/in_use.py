@@ -50,7 +50,12 @@ def monitor_lines(findings: Json) -> list[str]:
     return lines + [f"{findings['unread']:,} file(s) could not be read."] * bool(findings["unread"])
 
 
-def adapted_verdict(report: Json) -> str:
+def describe_adapted(report: Json) -> tuple[str, str]:
+    """Its verdict, and its page."""
+    return (verdict := _adapted_verdict(report)), _adapted_page(report | {"verdict": verdict})
+
+
+def _adapted_verdict(report: Json) -> str:
     before, after = (report["methods"][name]["test"] for name in (report["reference"], report["selected"]))
     basis = "the test split" if "test" in report["splits"] else "the labels that also made the choice, cross-fitted"
     if report["selected"] == report["reference"]:
@@ -69,7 +74,7 @@ def evaluation_page(name: str, figures: Json) -> str:
     return _split_page(f"{name} on new data", evaluation_lines(figures), figures, {figures["method"]: figures})
 
 
-def adapted_page(report: Json) -> str:
+def _adapted_page(report: Json) -> str:
     lines = [report["verdict"], *describe_decisions(report["decisions"]), *report["data_notes"], *report["notes"]]
     rows = {name: row["test"] for name, row in report["methods"].items()}
     return _split_page(f"{report['name']}, adapted from {report['adapted_from']}", lines, report, rows)

@@ -1,6 +1,9 @@
 """What a reader should know besides the verdict: the decisions, and what held training back."""
 
+import shlex
+
 from swacal_ray.errors import some
+from swacal_ray.redact import redact
 from swacal_ray.store import Json
 
 _MUCH_WAITING = 0.1
@@ -31,6 +34,13 @@ def describe_unknown(rule: Json | None) -> list[str]:
     return [f"{line}. That is {', '.join(seen)}." if seen else f"{line}."]
 
 
+def describe_next(model: str | None) -> list[str]:
+    run = shlex.quote(redact(model or "").removesuffix("/model"))
+    return [f"Next: swacal predict {run} FOLDER --out predictions.csv, or see the report for a threshold."] * bool(
+        model
+    )
+
+
 def describe_suspects(issues: Json | None) -> list[str]:
     count = issues["count"] if issues else 0
     return [f"label_issues.csv lists {count:,} example(s) whose label is disputed, the most suspect first."] * bool(
@@ -41,12 +51,7 @@ def describe_suspects(issues: Json | None) -> list[str]:
 def describe_decisions(decisions: Json) -> list[str]:
     lines = []
     if rule := decisions.get("answer"):
-        lines.append(
-            f"Answer at a confidence of {rule['threshold']:.6g} or more: with 95% confidence, errors then stay under "
-            f"{100 * rule['max_error']:g}%. That answers {rule['answered']:.1%} of calib"
-        )
-        if (test := rule.get("test")) and test["error"] is not None:
-            lines[-1] += f", and {test['answered']:.1%} of the test split, where {test['error']:.1%} are wrong"
+        lines.append(_describe_answers(rule))
     if rule := decisions.get("set"):
         lines.append(_describe_sets(rule))
     if rule := decisions.get("flag"):
@@ -59,13 +64,24 @@ def describe_decisions(decisions: Json) -> list[str]:
                 f"; on the test split {test['sensitivity']:.1%} of {test['positives']:,}, "
                 f"and it flags {1 - test['specificity']:.1%} of the others"
             )
-    if decisions:
+    if any("grouped" in rule for rule in decisions.values()):
         counts = [_basis(rule) for rule in decisions.values() if "examples" in rule]
         basis = " and ".join(dict.fromkeys(counts)) or "the examples"
         lines.append(f"That rests on {basis} in calib, and holds only for inputs that are drawn as those were")
-    if any(rule["grouped"] for rule in decisions.values()):
+    if any(rule.get("grouped") for rule in decisions.values()):
         lines.append("The guarantee counts each group once: it is for one example from a new group")
     return [f"{line}." for line in lines]
+
+
+def _describe_answers(rule: Json) -> str:
+    line, test = f"Answer at a confidence of {rule['threshold']:.6g} or more", rule.get("test") or {"error": None}
+    seen = (
+        test["error"] is not None and f"{test['answered']:.1%} of the test split, where {test['error']:.1%} are wrong"
+    )
+    if "max_error" not in rule:
+        return f"{line}, with no guarantee" + (f". That answers {seen}" if seen else "")
+    line += f": with 95% confidence, errors then stay under {100 * rule['max_error']:g}%"
+    return f"{line}. That answers {rule['answered']:.1%} of calib" + (f", and {seen}" if seen else "")
 
 
 def _basis(rule: Json) -> str:

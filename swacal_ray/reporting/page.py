@@ -14,7 +14,7 @@ from swacal_ray.reporting.verdict import best_averaging, signed, standing
 from swacal_ray.reporting.views import rarest
 from swacal_ray.stages.run_folder import INPUTS
 from swacal_ray.store import Json
-from swacal_ray.sweeps.search import label
+from swacal_ray.sweeps.space import label
 
 
 def render_page(report: Json) -> str:

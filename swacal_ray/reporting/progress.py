@@ -34,6 +34,7 @@ class Display:
         self._task = self._bar.add_task("Starting", total=None, detail="")
         self._stages: dict[str, Train] = {}
         self._done: dict[str, int] = {}
+        self._coming: set[str] = set()
         self._latest: dict[str, str] = {}
         self._since: tuple[float, int] | None = None
         self._stepped = self._later = 0
@@ -47,8 +48,9 @@ class Display:
         self._bar.live.stop()
 
     def expect(self, stages: Iterable[Stage], and_then: int = 0) -> None:
-        """Add stages to the bar. `and_then` counts the steps of stages that are not yet known."""
-        self._stages, self._later = self._stages | {s.key: s for s in stages if isinstance(s, Train)}, and_then
+        """The stages that are still to come. `and_then` counts the steps of those that are not yet known."""
+        coming = {stage.key: stage for stage in stages if isinstance(stage, Train)}
+        self._stages, self._coming, self._later = self._stages | coming, set(coming), and_then
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -68,7 +70,8 @@ class Display:
         self._done[stage.key] = position
         if event.epoch:
             self._latest[stage.key] = f" · epoch {event.epoch['epoch']}, val accuracy {event.epoch['val_accuracy']:.1%}"
-        done, total = sum(self._done.values()), sum(stage.steps for stage in self._stages.values()) + self._later
+        left = sum(self._stages[key].steps - self._done.get(key, 0) for key in self._coming) + self._later
+        done, total = sum(self._done.values()), max(sum(self._done.values()) + left, 1)
         detail = f"{done / total:.0%}{self._time_left(total - done)}{self._latest.get(stage.key, '')}"
         self._show(stage.title, detail, done / total)
 

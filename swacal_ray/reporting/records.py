@@ -6,13 +6,16 @@ from functools import partial
 
 from swacal_ray.config import REPORTED, differing, fingerprint, settings_of
 from swacal_ray.reporting.conclusion import Report
-from swacal_ray.reporting.tracking import Point, Record
+from swacal_ray.reporting.record import Data, Point, Record
 from swacal_ray.stages import format1
 from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.run_folder import CONFIG, PAGE, REPORT, RunFolder
-from swacal_ray.store import Json
-from swacal_ray.sweeps.search import AXES, label, space
+from swacal_ray.store import Folder, Json
+from swacal_ray.sweeps.space import AXES, label, space
 
+_NOTE = "mlflow.note.content"
+_NO_CYCLES: Json = {"shape": "none", "peak_lr": 0, "floor_lr": 0, "cycle_epochs": 0, "snapshots": 0}
+"""For a baseline, as MLflow's charts leave out a run that lacks a parameter."""
 _CURVES = ("train_loss", "train_accuracy", "val_loss", "val_accuracy")
 
 
@@ -34,10 +37,16 @@ def run_records(last: Report, report: Json) -> tuple[Record, list[Record]]:
 def model_record(run: RunFolder, report: Json) -> Record:
     """One run, with only the method that was selected."""
     params = report["settings"] | {"method": report["selected"], "adapted_from": report.get("adapted_from")}
-    tags = {"swacal.run": run.root, "swacal.selected": report["selected"], "swacal.report": fingerprint(report)}
-    points = [Point(name, 0, value) for name, value in _metrics(report["methods"][report["selected"]]).items()]
-    key, tags["mlflow.note.content"] = f"{run.config()['run']['id']}-{fingerprint(params)}", report["verdict"]
-    return Record(key, run.name, params, tags, points, lambda: {REPORT: run.root.read(REPORT)}, run.model)
+    tags = {"swacal.run": run.root, "swacal.selected": report["selected"], "swacal.report": report_key(report)}
+    figures = _metrics(report["methods"][report["selected"]])
+    points = [Point(name, 0, value) for name, value in figures.items()]
+    key, tags[_NOTE] = f"{run.config()['run']['id']}-{fingerprint(params)}", report["verdict"]
+    return Record(key, run.name, params, tags, points, lambda: {REPORT: run.root.read(REPORT)}, run.model, figures)
+
+
+def report_key(report: Json) -> str:
+    """The same before and after the report is told of its run in MLflow."""
+    return fingerprint({key: value for key, value in report.items() if key not in ("mlflow", "checksum")})
 
 
 def epoch_points(kind: str, epoch: Mapping[str, float]) -> list[Point]:
@@ -47,7 +56,8 @@ def epoch_points(kind: str, epoch: Mapping[str, float]) -> list[Point]:
 def sweep_parent(base: Plan) -> Record:
     """One parent however the sweep grows, with only the settings that no trial can change."""
     fixed = settings_of(base.settings, *REPORTED).items()
-    params = {key: value for key, value in fixed if key not in AXES.values() and not key.startswith("distill.")}
+    varied = {*AXES.values(), *base.settings.sweep.over}
+    params = {key: value for key, value in fixed if key not in varied and not key.startswith("distill.")}
     key = fingerprint({key: value for key, value in params.items() if key in format1.SETTINGS} | differing(params))
     return _parent(base, f"sweep-{key}", params)
 
@@ -56,10 +66,12 @@ def sweep_records(base: Plan, report: Json) -> tuple[Record, list[Record]]:
     parent, sweep = sweep_parent(base), report["sweep"]
     winner = {stage["key"] for stage in report["stages"].values()}, report["selected"].partition("+")[0]
     children = trial_records(base, [*sweep["baselines"], *report["trials"]], winner)
-    for failure in sweep["failed"]:
-        point = {axis: value for axis, value in failure.items() if axis != "error"}
-        tags = {**parent.tags, "mlflow.note.content": failure["error"]}
-        children.append(Record(f"{parent.key}-{fingerprint(point)}", label(point), point, tags, failed=True))
+    for lost in (*sweep["failed"], *sweep.get("stopped", ())):
+        point, is_stopped = {axis: lost[axis] for axis in sweep["axes"]}, "error" not in lost
+        note = f"Stopped early, after epoch {lost['stopped_after']}." if is_stopped else lost["error"]
+        child = Record(f"{parent.key}-{fingerprint(point)}", label(point), point, {**parent.tags, _NOTE: note})
+        points = [Point("val_nll_when_stopped", 0, lost["val_nll"])] if is_stopped else []
+        children.append(replace(child, points=points, status="KILLED" if is_stopped else "FAILED"))
     return _finished(parent, base, report, []), children
 
 
@@ -67,29 +79,36 @@ def trial_records(base: Plan, rows: Iterable[Json], winner: tuple[set[str], str]
     """`winner` holds the winner's stages and its method, once the sweep has one."""
     parent, swept, records = sweep_parent(base), space(base.settings), []
     for row in rows:
-        params = {key: row[key] for key in (*AXES, "snapshots", "method") if key in row}
+        params = {key: row[key] for key in (*AXES, *swept, "snapshots", "method") if key in row}
         metrics = _metrics(row) | {f"scaled_{name}": value for name, value in _metrics(row["scaled"]).items()}
         selected = winner and row["branch"] in winner[0] and row["method"] == winner[1]
         name = f"{row['method']} {label({axis: row[axis] for axis in swept if axis in row})}".strip()
-        records.append(_child(parent, name, params, metrics, row, selected))
+        child = _child(parent, name, params, metrics, row, selected)
+        # A diagram takes longer than all else of a child, so only the winner has one.
+        records.append(replace(child, params=_NO_CYCLES | params, files=child.files if selected else dict))
     return records
 
 
 def _parent(plan: Plan, key: str, params: Json) -> Record:
     tags = {"swacal.run": plan.run.root, "swacal.data": plan.data_label}
-    return Record(f"{plan.run.config()['run']['id']}-{key}", plan.run.name, params, tags)
+    place = Folder.at(plan.settings.data.manifest or plan.settings.data.path or ".")
+    sizes = {name: len(split) for name, split in plan.dataset.splits.items()}
+    data = Data(place.url.rpartition("/")[2] or "data", plan.dataset.fingerprint, place.url, sizes)
+    return Record(f"{plan.run.config()['run']['id']}-{key}", plan.run.name, params, tags, data=data)
 
 
 def _finished(parent: Record, plan: Plan, report: Json, points: list[Point]) -> Record:
-    tags = {"swacal.selected": report["selected"], "swacal.report": fingerprint(report)}
+    tags = {"swacal.selected": report["selected"], "swacal.report": report_key(report)}
+    tags |= {"swacal.model_id": report["model_id"]} if report["model_id"] else {}
     steps, speed = report["cost"]["train_steps"], report["speed"] or {}
     totals = {"train_steps": steps} | {name: speed[name] for name in ("samples_per_second", "waiting") if speed}
     return replace(
         parent,
-        tags={**parent.tags, **tags, "mlflow.note.content": report["verdict"]},
+        tags={**parent.tags, **tags, _NOTE: report["verdict"]},
         points=[*points, *(Point(name, steps, float(value)) for name, value in totals.items())],
         files=partial(_run_files, plan, report),
         model=plan.run.model,
+        figures=_metrics(report["methods"][report["selected"]]),
     )
 
 

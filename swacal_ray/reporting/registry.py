@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from swacal_ray.config import fingerprint
 from swacal_ray.errors import SwacalError
 from swacal_ray.redact import redact, redact_uri
-from swacal_ray.reporting.records import model_record
+from swacal_ray.reporting.records import model_record, report_key
 from swacal_ray.reporting.tracking import Tracker
 from swacal_ray.stages.run_folder import RunFolder
 from swacal_ray.store import Json
@@ -40,7 +39,7 @@ class Registry(Tracker):
         """Once for each report. A run that MLflow lacks is logged first."""
         from mlflow.exceptions import MlflowException
 
-        client, key = self._client, fingerprint(report)
+        client, key = self.experiment.client, report_key(report)
         try:
             client.get_registered_model(name)
         except MlflowException as error:
@@ -51,9 +50,9 @@ class Registry(Tracker):
             if version.name == name:
                 return version
 
-        wanted = [self._experiment], f"tags.`{_REPORT}` = '{key}' and attributes.status = 'FINISHED'"
+        wanted = [self.experiment.id], f"tags.`{_REPORT}` = '{key}' and attributes.status = 'FINISHED'"
         if not client.search_runs(*wanted):
-            self._complete(model_record(run, report))
+            self.experiment.complete(model_record(run, report))
         run_id = client.search_runs(*wanted)[0].info.run_id
         outputs: Any = client.get_run(run_id).outputs
         logged = (client.get_logged_model(one.model_id) for one in outputs.model_outputs)
@@ -66,14 +65,14 @@ class Registry(Tracker):
         return client.create_model_version(name, model.artifact_location, run_id, tags, model_id=model.model_id)
 
     def champion(self, name: str) -> "ModelVersion | None":
-        version = self._client.get_registered_model(name).aliases.get(CHAMPION)
-        return None if version is None else self._client.get_model_version(name, version)
+        version = self.experiment.client.get_registered_model(name).aliases.get(CHAMPION)
+        return None if version is None else self.experiment.client.get_model_version(name, version)
 
     def held_out(self, version: "ModelVersion") -> tuple[pa.Table, list[str]] | None:
         """How it did on its validation split, and its classes. None if swacal did not register it."""
         with suppress(KeyError), tempfile.TemporaryDirectory() as scratch:
             key = version.tags[_REPORT]
-            folder = Path(self._client.download_artifacts(str(version.run_id), "held-out", scratch))
+            folder = Path(self.experiment.client.download_artifacts(str(version.run_id), "held-out", scratch))
             table = decode_table((folder / f"{key}.parquet").read_bytes(), f"version {version.version}'s record")
             return table, json.loads((folder / f"{key}.json").read_text())
         return None
@@ -85,6 +84,6 @@ class Registry(Tracker):
         return Path(download_artifacts(version.source, dst_path=scratch, tracking_uri=self.uri), "data/model")
 
     def conclude(self, version: "ModelVersion", wins: bool, reason: str) -> None:
-        self._client.update_model_version(version.name, version.version, reason)
+        self.experiment.client.update_model_version(version.name, version.version, reason)
         if wins:
-            self._client.set_registered_model_alias(version.name, CHAMPION, version.version)
+            self.experiment.client.set_registered_model_alias(version.name, CHAMPION, version.version)

@@ -1,12 +1,15 @@
 """`model/` as an MLflow model, which `mlflow models serve` serves. Nothing in it is pickled."""
 
+import re
 import tempfile
+import time
 import warnings
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from swacal_ray.methods.card import CARD, read_card
 from swacal_ray.metrics import SOFTMAX
+from swacal_ray.reporting.record import Record
 from swacal_ray.store import Folder
 from swacal_ray.user_code import own_modules, source_file
 
@@ -15,19 +18,32 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _INPUT = "file"
-_NEEDS = ["av", "fsspec", "numpy", "pillow", "pyarrow", "pydantic", "pyyaml", "safetensors", "scipy", "simplejpeg"]
+_NEEDS = [
+    "av",
+    "filelock",
+    "fsspec",
+    "numpy",
+    "pillow",
+    "pyarrow",
+    "pydantic",
+    "pyyaml",
+    "safetensors",
+    "scipy",
+    "simplejpeg",
+]
 _NEEDS += ["tenacity", "timm", "torch", "torchvision"]
 
 
-def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folder) -> None:
+def log_model(client: "MlflowClient", experiment: str, run_id: str, record: Record) -> None:
     """Afterwards `runs:/RUN_ID/model` is this model."""
     import mlflow.pyfunc
-    from mlflow.entities import LoggedModelOutput, LoggedModelStatus
+    from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric
     from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema
     from mlflow.types.schema import Array, DataType
 
-    spec = read_card(model)
+    assert record.model is not None
+    spec, model = read_card(record.model), record.model
     references = [spec.architecture.name, *(stored.part for stored in spec.fitted)]
     # swacal-ray is not on PyPI, so the model brings its code, and likewise the user's own.
     own = {name.partition(".")[0] for r in references if ":" in r for name in own_modules(r.partition(":")[0])}
@@ -39,7 +55,14 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
     outputs += [ColSpec(Array(DataType.string), "set")] * ("set" in spec.decisions)
     outputs += [ColSpec("boolean", "flagged")] * ("flag" in spec.decisions)
     outputs += [*(ColSpec("double", f"prob_{name}") for name in spec.classes), ColSpec("string", "error", False)]
-    logged = client.create_logged_model(experiment, "model", run_id, params={"method": spec.method})
+    outputs += [ColSpec("string", "model_id")]
+    params = {
+        key: str(value)[:6000]
+        for key, value in {**record.params, "method": spec.method, "model_id": spec.model_id}.items()
+    }
+    logged = client.create_logged_model(experiment, re.sub(r"[/:.%\"']", "_", record.name), run_id, params=params)
+    now = int(1000 * time.time())
+    client.log_batch(run_id, [Metric(name, value, now, 0, logged.model_id) for name, value in record.figures.items()])
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # for want of an example
         copy = Folder.at(scratch) / "model"
         for name in (*spec.files, CARD):
@@ -54,8 +77,7 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, model: Folde
             mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
         )
         client.log_model_artifacts(logged.model_id, f"{scratch}/saved")
-        # `runs:/` looks among the run's own files first, and retries for minutes if a server on S3 finds none.
-        client.log_artifact(run_id, f"{scratch}/saved/MLmodel", "model")
+        client.log_artifacts(run_id, f"{scratch}/saved", "model")  # `runs:/` finds a logged model only by its name
     client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from swacal_ray.config import fingerprint, flatten
+from swacal_ray.reporting.record import Point, Record
 from swacal_ray.reporting.terminal import console, plus_minus, print_places, table
-from swacal_ray.reporting.tracking import Point, Record
 from swacal_ray.stages.run_folder import CONFIG, PAGE
 from swacal_ray.store import Json
 from swacal_ray.study.criteria import CRITERIA

@@ -1,18 +1,26 @@
 """The table and the verdict with which a run ends."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from swacal_ray.errors import some
 from swacal_ray.redact import redact
-from swacal_ray.reporting.notes import describe_decisions, describe_speed, describe_suspects, describe_unknown
+from swacal_ray.reporting.notes import (
+    describe_decisions,
+    describe_next,
+    describe_speed,
+    describe_suspects,
+    describe_unknown,
+)
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.reporting.verdict import signed, standing
 from swacal_ray.reporting.views import best_of_each, has_rare_classes, rarest
 from swacal_ray.store import Json
-from swacal_ray.sweeps.search import label
+from swacal_ray.sweeps.space import label
 
 _ROOM_FOR_INTERVALS = 104
 _AWAY = [("shift", "accuracy", "shift\naccuracy"), ("shift", "ece", "shift\nECE")]
@@ -42,6 +50,11 @@ def table(first: str, *others: str) -> Table:
 def print_report(report: Json, places: Mapping[str, str]) -> None:
     """`places` says where to look next."""
     output, methods = console(), report["methods"]
+    lines = [*describe_decisions(report["decisions"]), *describe_unknown(report["unknown"]), *report["notes"]]
+    output.print()
+    print_lines(
+        [report["verdict"], *lines, *describe_suspects(report["label_issues"]), *describe_next(places.get("Model"))]
+    )
     if "sweep" in report:
         output.print("", _trials(report), f"\nEvery method at {label(report['sweep']['winner'])}:", sep="\n")
     compared, wide = bool(report["reference"]), output.width >= _ROOM_FOR_INTERVALS
@@ -53,7 +66,7 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
         test, selected = method["test"], name == report["selected"]
         cells = [f"{test['accuracy']:.1%}", f"{test['confidence']:.1%}", f"{test['nll']:.3f}", f"{test['ece']:.1%}"]
         if compared:
-            cells.append("reference" if name == report["reference"] else _difference(method["nll_difference"], wide))
+            cells.append("reference" if name == report["reference"] else difference(method["nll_difference"], wide))
         rows.add_row(
             f"{'▸' if selected else ' '} {name}",
             str(method["forward_passes"]),
@@ -63,14 +76,12 @@ def print_report(report: Json, places: Mapping[str, str]) -> None:
 
     floor = methods[report["selected"]]["test"]["floors"]["ece"]["mean"]
     legend = f"A calibrated model would show an ECE of about {floor:.1%} here."
-    output.print("", rows, legend + " * Beyond noise." * (compared and not wide), "", sep="\n")
+    output.print("", rows, legend + " * Beyond noise." * (compared and not wide), sep="\n")
     for further in _further_tables(report):
-        output.print(further, "", sep="\n")
-    lines = [*describe_decisions(report["decisions"]), *describe_unknown(report["unknown"]), *report["notes"]]
-    print_lines(
-        [report["verdict"], *lines, *describe_suspects(report["label_issues"]), *describe_speed(report["speed"])]
-    )
-    print_places(places)
+        output.print("", further, sep="\n")
+    for line in describe_speed(report["speed"]):
+        output.print(line, soft_wrap=True)
+    print_places(({"Model id": report["model_id"]} if report.get("model_id") else {}) | dict(places))
 
 
 def print_data(found: Json) -> None:
@@ -84,6 +95,18 @@ def print_data(found: Json) -> None:
     console().print(f"Saved as {redact(found['file'])}", soft_wrap=True)
 
 
+def print_findings(findings: list[Json]) -> None:
+    """What `doctor` found. Nodes that agree share a line."""
+    nodes: dict[tuple[bool, str, str], list[str]] = defaultdict(list)
+    output = console()
+    for one in findings:
+        nodes[one["is_ok"], one["check"], one["text"]] += [one["node"]] * bool(one["node"])
+    for (is_ok, check, text), where in sorted(nodes.items(), key=lambda pair: not pair[0][0]):
+        place = "" if not where else f" ({len(where)} node(s))" if is_ok else f" on {some(where)}"
+        line = f"{'ok' if is_ok else 'FAILED':7}{check}{place}: {redact(text)}"
+        output.print(line, style=None if is_ok else "bold red", soft_wrap=True)
+
+
 def print_lines(lines: list[str]) -> None:
     """The first is the verdict."""
     output = console()
@@ -92,7 +115,7 @@ def print_lines(lines: list[str]) -> None:
 
 
 def print_places(places: Mapping[str, str]) -> None:
-    console().print("", *(f"{what:8}{redact(place)}" for what, place in places.items()), sep="\n", soft_wrap=True)
+    console().print("", *(f"{what:10}{redact(place)}" for what, place in places.items()), sep="\n", soft_wrap=True)
 
 
 def plus_minus(figure: Json, scale: float, digits: int) -> str:
@@ -159,14 +182,14 @@ def _fixed(value: float | None) -> str:
 def _trials(report: Json) -> Table:
     rows = table("  Setting", "best method", "val NLL", "behind", "test NLL")
     for rank, (setting, _, method, figures) in enumerate(leaders(report)):
-        behind = _difference(figures["behind_best"], with_interval=False) if rank else ""
+        behind = difference(figures["behind_best"], with_interval=False) if rank else ""
         cells = method, f"{figures['cv_nll']:.4f}", behind, f"{figures['test']['nll']:.4f}"
         rows.add_row(f"{' ' if rank else '▸'} {setting}", *cells, style=None if rank else "bold cyan")
     rows.caption, rows.caption_justify = "* Beyond noise.", "left"
     return rows
 
 
-def _difference(difference: Json, with_interval: bool) -> str:
-    if with_interval and difference["interval"]:
-        return "{} ({} to {})".format(*map(signed, (difference["mean"], *difference["interval"])))
-    return signed(difference["mean"]) + (" " if standing(difference) == "unclear" else "*")
+def difference(gap: Json, with_interval: bool) -> str:
+    if with_interval and gap["interval"]:
+        return "{} ({} to {})".format(*map(signed, (gap["mean"], *gap["interval"])))
+    return signed(gap["mean"]) + (" " if standing(gap) == "unclear" else "*")

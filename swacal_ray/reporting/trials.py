@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from swacal_ray.run.selection import merit
 from swacal_ray.store import Json
-from swacal_ray.sweeps.search import label
+from swacal_ray.sweeps.space import label
 
 
 class Result(NamedTuple):

@@ -3,27 +3,24 @@
 from collections.abc import Iterator
 
 from swacal_ray.errors import some
+from swacal_ray.reporting.readiness import readiness
 from swacal_ray.reporting.trials import leaders
 from swacal_ray.run.selection import merit
 from swacal_ray.store import Json
 
 
 def verdict(report: Json) -> str:
+    """First whether to ship it, and then how it was chosen."""
     sweep = _of_sweep(report) if "sweep" in report else []
-    return " ".join([_of_run(report), *_of_classes(report), *_of_confidence(report), *sweep])
+    return " ".join(
+        [*readiness(report), _of_averaging(report), *_of_calibrations(report), *_of_confidence(report), *sweep]
+    )
 
 
-def _of_classes(report: Json) -> Iterator[str]:
+def _of_calibrations(report: Json) -> Iterator[str]:
     methods, prefix = report["methods"], report["selected"].partition("+")[0] + "+"
     for name, row in ((name, row) for name, row in methods.items() if name.startswith(prefix) and "gives_up" in row):
         yield f"{name} did not compete, as it could give up {some(row['gives_up'], 3)}."
-    missed = sorted((row for row in report["by_class"] if 2 * row["found"] < row["count"]), key=lambda r: r["recall"])
-    if missed:
-        counts = [f"{row['class']} (it finds {row['found']:,} of {row['count']:,})" for row in missed]
-        yield f"It misses most examples of {some(counts, 3)}."
-        blind = report["prevalence_only"]["accuracy"]
-        if blind > 0.5:
-            yield f"Always giving the commonest class has {blind:.1%} accuracy."
 
 
 def _of_confidence(report: Json) -> Iterator[str]:
@@ -41,6 +38,11 @@ def _of_sweep(report: Json) -> Iterator[str]:
     close = sum(standing(result.figures["behind_best"]) == "unclear" for result in others)
     noise = f", and {close or 'none'} of the {len(others)} other(s) came within noise of it" if others else ""
     yield f"On validation data {best.setting} was best{noise}."
+    stopped = len(report["sweep"].get("stopped", ()))
+    if (tried := 1 + len(others) + stopped) > 1:
+        yield f"The best of {tried} has a flattered validation NLL, while its test figures had no part in the choice."
+    if stopped:
+        yield f"{stopped} of the {tried} trials were stopped early."
     if failed := len(report["sweep"]["failed"]):
         yield f"{failed} trial(s) failed."
     for error in report["sweep"]["failed_baselines"]:
@@ -49,23 +51,21 @@ def _of_sweep(report: Json) -> Iterator[str]:
         yield f"The deadline left {unfinished} trial(s) unfinished; the same command goes on with them."
 
 
-def _of_run(report: Json) -> str:
+def _of_averaging(report: Json) -> str:
     name, methods = report["selected"], report["methods"]
-    test = methods[name]["test"]
-    opening = f"Selected {name} ({test['accuracy']:.1%} test accuracy, ECE {test['ece']:.1%})"
     if not (reference := report["reference"]):
-        return f"{opening}; this is one seed's result, and there is no SGD baseline to compare it with."
+        return "This is one seed's result, and there is no SGD baseline to compare it with."
     plain, rival = reference.partition("+")[0], best_averaging(report)
     if not rival:
-        gain = f"from {methods[plain]['test']['nll']:.4f} to {test['nll']:.4f}"
-        change = "no calibration gained on validation data" if name == plain else f"its test NLL goes {gain}"
-        return f"{opening}: {change}. Without training data there is no averaging to compare."
+        gain = f"from {methods[plain]['test']['nll']:.4f} to {methods[name]['test']['nll']:.4f}"
+        change = "No calibration gained on validation data" if name == plain else f"Its test NLL goes {gain}"
+        return f"{change}. Without training data there is no averaging to compare."
     if methods[name]["blueprint"]["members"] != methods[plain]["blueprint"]["members"]:  # it is not the baseline
-        return f"{opening}: on this one seed its test NLL {_comparison(methods[name], reference)}."
+        return f"As to the method, on this one seed its test NLL {_comparison(methods[name], reference)}."
     if methods[rival]["forward_passes"] > report["settings"]["eval.max_forward_passes"]:
-        return f"{opening}: none of sweep.methods fits eval.max_forward_passes, so on this one seed none competed."
+        return "None of sweep.methods fits eval.max_forward_passes, so on this one seed none competed."
     return (
-        f"{opening}: averaging lost on validation data, and on this one seed the test NLL of its best method, "
+        "As to the method, averaging lost on validation data, and on this one seed the test NLL of its best method, "
         f"{rival}, {_comparison(methods[rival], reference)}."
     )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from itertools import count, islice
@@ -17,6 +16,7 @@ from swacal_ray.stages.probe import FitProbe
 from swacal_ray.stages.stage import Stage
 from swacal_ray.stages.train import Train, Trunk
 from swacal_ray.store import Json
+from swacal_ray.swa.schedule import SNAPSHOT_EXAMPLES
 
 if TYPE_CHECKING:
     from swacal_ray.stages.worker import Worker
@@ -66,7 +66,7 @@ class Timing(Stage):
         return {
             "step": _seconds(step, worker, 2) / 2,
             "example": _seconds(forward, worker) / len(sample.labels),
-            "watching": _seconds(watch, worker) / len(sample.labels) * len(worker.watched.labels),
+            "watching": _seconds(watch, worker) / len(sample.labels) * len(worker.watched(plan).labels),
             "network": _seconds(lambda: worker.classifier(plan), worker),
             "batchnorm": any(isinstance(layer, _BatchNorm) for layer in state.classifier.modules()),
             "worked": time.monotonic() - worker.began,
@@ -83,7 +83,7 @@ def _seconds(work: Callable[[], object], worker: Worker, least: float = 0.2) -> 
 
 def epoch_steps(plan: Plan, timing: Json, seconds: float) -> tuple[int, float]:
     """The steps of an epoch with which the rest of the run takes that long, and the time that it will really take."""
-    least = math.ceil(2 * plan.settings.cycles / plan.settings.tail_epochs)
+    least = plan.fewest_epoch_steps
     graphs = (Graph(plan.with_settings({"train.epoch_steps": steps})) for steps in (100 * least, 200 * least))
     short, long = (_cost(graph.stages, timing) for graph in graphs)
     each = (long - short) / (100 * least)
@@ -99,9 +99,11 @@ def _cost(stages: Sequence[Stage], timing: Json) -> float:
 def _stage_cost(stage: Stage, timing: Json) -> float:
     plan, refreshing = stage.plan, timing["batchnorm"] * timing["example"]
     if isinstance(stage, Train):
-        snapshots = len(stage.schedule.snapshot_steps) * min(1024, len(plan.train_rows)) * refreshing
+        snapshots = len(stage.schedule.snapshot_steps) * min(SNAPSHOT_EXAMPLES, len(plan.train_rows)) * refreshing
         return (
-            stage.steps * (timing["step"] + timing["watching"] / plan.steps_per_epoch) + snapshots + timing["network"]
+            stage.steps * (timing["step"] + (plan.fold is None) * timing["watching"] / plan.steps_per_epoch)
+            + snapshots
+            + timing["network"]
         )
     if isinstance(stage, Derive):
         return (

@@ -132,7 +132,8 @@ class Evaluate(Stage):
         from swacal_ray.training.examples import thinned
         from swacal_ray.training.inference import outputs
 
-        model = build_model(spec, worker.read).to(worker.world.device)
+        model = build_model(spec, worker.read, partial(worker.initial, self.plan) if spec.frozen else None)
+        model = model.to(worker.world.device)
         featured = self._featured if spec.members == self.networks[-1:] else []
 
         def passes(split: str, examples: Examples) -> Pass:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from swacal_ray.calibration import CALIBRATORS, SCORERS, Calibrator, Scorer
-from swacal_ray.calibration.decisions import positive_class
+from swacal_ray.calibration.decisions import positive_classes
 from swacal_ray.config import Flat, Settings, changed, differing, fingerprint, settings_of
 from swacal_ray.data.dataset import Dataset
 from swacal_ray.data.slices import slices
@@ -43,7 +43,7 @@ def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None)
     if (settings.train.minutes or settings.train.epoch_steps) and not len(dataset.splits["train"]):
         raise InputError("There is no training data, so leave out train.minutes and train.epoch_steps.")
     if settings.decide.sensitivity:
-        positive_class(settings.decide, dataset.classes, dataset.splits["val"].labels)
+        positive_classes(settings.decide, dataset.classes, dataset.splits["val"].labels)
     for column in settings.eval.slice_by:
         slices(dataset.splits["test"].extra, column)
     storage, count = Folder.at(settings.storage), max((m.seeds(settings) for m in _named_methods(settings)), default=1)
@@ -51,7 +51,7 @@ def plan_run(settings: Settings, dataset: Dataset, shift: Dataset | None = None)
     # The workers get the plan, and have no use for an address that may hold a password.
     addresses = {"tracking.uri": settings.tracking.uri, "cluster.address": settings.cluster.address}
     settings = changed(settings, {key: address and redact_uri(address) for key, address in addresses.items()})
-    plan = Plan(settings, dataset, shift, _contents(settings), RunFolder(storage), seeds)
+    plan = Plan(settings, dataset, shift, contents_of(settings), RunFolder(storage), seeds)
     if settings.train.probe and plan.steps_per_pass * settings.tail_epochs < 4:  # two cycles take four steps
         plan = plan.with_settings({"train.batch_size": max(len(dataset.splits["train"]) // 4, 2)})
     fitting = plan.steps_per_pass * settings.tail_epochs // 2
@@ -73,7 +73,7 @@ def _named_methods(settings: Settings) -> list[Method]:
     return [find(name, METHODS, Method)() for name in settings.eval.extra_methods]
 
 
-def _contents(settings: Settings) -> Flat:
+def contents_of(settings: Settings) -> Flat:
     contents: Flat = {}
     for key, file in (("model.pretrained", settings.pretrained), ("model.checkpoint", settings.model.checkpoint)):
         try:

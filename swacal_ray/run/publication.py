@@ -37,11 +37,14 @@ class Publication:
 
 
 def is_whole(run: RunFolder, report: Json) -> bool:
-    """Whether the results are as they were written, and every method in the report still has its files."""
+    """Whether the results are as they were written, and every method still has its files, unless those were pruned."""
     used = [file for row in report["methods"].values() for file in _files_of(row["blueprint"])]
-    return run.has_all([*report["files"], *used]) and all(
-        checksum(run.root.read(path)) == stored for path, stored in report["files"].items() if stored
-    )
+    return are_results_whole(run, report) and (run.is_pruned or run.has_all(used))
+
+
+def are_results_whole(run: RunFolder, report: Json) -> bool:
+    checked = {path: stored for path, stored in report["files"].items() if stored}
+    return run.has_all(report["files"]) and all(checksum(run.root.read(p)) == stored for p, stored in checked.items())
 
 
 def _files_of(blueprint: Json) -> Iterable[str]:

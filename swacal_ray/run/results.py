@@ -5,14 +5,17 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from swacal_ray.calibration.decisions import threshold_table
 from swacal_ray.config import REPORTED, settings_of
 from swacal_ray.data.corruptions import CORRUPTED, VARIANTS
 from swacal_ray.data.dataset import Split
+from swacal_ray.data.shift import SHIFT
 from swacal_ray.data.slices import slices
 from swacal_ray.data.tables import column_name
 from swacal_ray.methods.spec import SHARED, Candidate, candidates_of
-from swacal_ray.metrics import SOFTMAX, score
+from swacal_ray.metrics import SOFTMAX, Predictions, score
 from swacal_ray.metrics.classes import by_class, confusion, prevalence_only
+from swacal_ray.metrics.predictions import with_model_id
 from swacal_ray.metrics.shift import corruption_table
 from swacal_ray.run.graph import Graph
 from swacal_ray.run.history import history_of
@@ -22,12 +25,12 @@ from swacal_ray.run.scores import over_seeds, reference_of, row_of, with_predict
 from swacal_ray.run.selection import select, with_best_scorer
 from swacal_ray.run.shipping import ship
 from swacal_ray.run.unknowns import fit_unknowns
-from swacal_ray.stages.plan import FOLD
+from swacal_ray.stages.plan import FOLD, Plan
 from swacal_ray.store import Json
 from swacal_ray.store.documents import encode_table
 
 _RESERVED = re.compile(
-    rf"id|(true_)?labels?|confidence|{SOFTMAX}|digest|prediction|nll|novelty|unknown|unit|(log_prob|logit|prob)s?(_.+)?"
+    rf"id|(true_)?labels?|confidence|{SOFTMAX}|digest|model_id|prediction|nll|novelty|unknown|unit|(log_prob|logit|prob)s?(_.+)?"
 )
 
 
@@ -40,28 +43,25 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
     for candidate, predictions in with_predictions(plan, everyone):
         if candidate == selected:
             chosen = predictions = unknowns.marked(predictions) if unknowns else predictions
-        for split, values in predictions.items():
-            if split == CORRUPTED:
-                table = corruption_table(values, VARIANTS)
-            else:
-                is_brief = values.is_bulky and candidate != selected
-                table = _with(values.to_table(None if is_brief else np.float64), plan.held_out[split])
-            out.write(f"predictions/{candidate.name}.{split}.parquet", encode_table(table))
-        blueprint = candidate.spec.model_dump(mode="json", exclude=SHARED)
-        methods[candidate.name] = row_of(plan, candidate, predictions, reference) | {"blueprint": blueprint}
-        methods[candidate.name]["branch"] = candidate.branch
+        else:
+            _write(plan, candidate.name, predictions, out)
+        own = {"branch": candidate.branch, "blueprint": candidate.spec.model_dump(mode="json", exclude=SHARED)}
+        methods[candidate.name] = row_of(plan, candidate, predictions, reference) | own
     for name, spreads in over_seeds(graph, methods).items():
         methods[name]["seeds"] = spreads
 
-    decisions, refusals = ship(plan, selected.spec, chosen, unknowns, out)
+    card, refusals = ship(plan, selected.spec, chosen, unknowns, out)
+    _write(plan, selected.name, chosen, out, card.model_id)
     test, columns = chosen["test"], dataset.splits["test"].extra
     report = {
         "name": plan.run.name,
         "classes": dataset.classes,
         "selected": selected.name,
+        "model_id": card.model_id,
         "reference": graph.reference,
         "methods": methods,
-        "decisions": decisions,
+        "decisions": card.decisions,
+        "thresholds": threshold_table({name: chosen[name] for name in ("val", "test", SHIFT) if name in chosen}),
         "by_class": by_class(test, dataset.classes, options.bins),
         "confusion": confusion(test),
         "unknown": unknowns and unknowns.summary(chosen),
@@ -82,6 +82,19 @@ def results_of(graph: Graph, winner: Candidate | None, out: Publication) -> Json
         "data_notes": dataset.notes + (plan.shift.notes if plan.shift else []),
     }
     return report | {"notes": refusals + [n for part in (*graph.methods, *graph.scorers) for n in part.notes(report)]}
+
+
+def _write(plan: Plan, name: str, predicted: dict[str, Predictions], out: Publication, model_id: str = "") -> None:
+    """With very many classes, only the shipped method, which has a `model_id`, stores the probabilities of all."""
+    for split, values in predicted.items():
+        if split == CORRUPTED:
+            table = corruption_table(values, VARIANTS)
+        else:
+            precision = None if values.is_bulky and not model_id else np.float64
+            table = _with(values.to_table(precision), plan.held_out[split])
+        out.write(
+            f"predictions/{name}.{split}.parquet", encode_table(with_model_id(table, model_id) if model_id else table)
+        )
 
 
 def _with(table: pa.Table, split: Split) -> pa.Table:

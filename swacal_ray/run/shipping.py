@@ -6,8 +6,10 @@ from functools import partial
 from swacal_ray.calibration.decisions import certify, with_outcomes
 from swacal_ray.calibration.fitted import Fitted
 from swacal_ray.calibration.guarantees import Evidence
-from swacal_ray.methods.card import CARD, Card
+from swacal_ray.data.shift import SHIFT
+from swacal_ray.methods.card import CARD, Card, tensors_of
 from swacal_ray.methods.code_check import network_witness
+from swacal_ray.methods.identity import model_id
 from swacal_ray.methods.model import build_members
 from swacal_ray.methods.reference import Reference
 from swacal_ray.methods.spec import ModelSpec, Stored
@@ -15,7 +17,6 @@ from swacal_ray.metrics import Predictions
 from swacal_ray.run.publication import Publication
 from swacal_ray.run.unknowns import Unknowns
 from swacal_ray.stages.plan import Plan
-from swacal_ray.store import Json
 from swacal_ray.store.documents import encode_json, encode_table
 from swacal_ray.store.tensors import encode_tensors, notes_of, read_tensors
 from swacal_ray.swa.weights import cpu_copy
@@ -23,10 +24,13 @@ from swacal_ray.swa.weights import cpu_copy
 
 def ship(
     plan: Plan, spec: ModelSpec, predicted: Mapping[str, Predictions], unknowns: Unknowns | None, out: Publication
-) -> tuple[Json, list[str]]:
-    """Returns the decisions with how they fare on the test split, and why any that was asked for is missing."""
+) -> tuple[Card, list[str]]:
+    """Also returns why any decision that was asked for is missing."""
     root, evidence = plan.run.root, {split: Evidence.of(predicted.get(split)) for split in ("calib", "val")}
     rules, refusals = certify(plan.settings.decide, evidence["calib"], evidence["val"], spec.classes)
+
+    for split in (split for split in ("test", SHIFT) if split in predicted):
+        rules = with_outcomes(rules, predicted[split], spec.classes, split)
 
     def copied(source: str, name: str) -> str:
         notes_of(data := root.read(source), str(root / source))
@@ -40,7 +44,7 @@ def ship(
     card = Card(
         **spec.model_dump(exclude={"members", "frozen", "decisions"}),
         members=[whole(file, f"weights-{number}.safetensors") for number, file in enumerate(spec.members)],
-        decisions=with_outcomes(rules, predicted["test"], spec.classes),
+        decisions=rules,
         evidence={},
         witness=_witness(spec, plan),
     )
@@ -48,8 +52,7 @@ def ship(
         stored.file = stored.file and copied(stored.file, stored.file.rpartition("/")[2])
     if unknowns:
         card = card.but(novelty=write_part(unknowns.novelty, out), unknown=unknowns.rule)
-    write_card(card, evidence, unknowns.reference if unknowns else None, out)
-    return card.decisions, refusals
+    return write_card(card, evidence, unknowns.reference if unknowns else None, out), refusals
 
 
 def write_part(fitted: Fitted, out: Publication) -> Stored:
@@ -57,13 +60,16 @@ def write_part(fitted: Fitted, out: Publication) -> Stored:
     return Stored(part=name, file=out.write_named(f"{name}.safetensors", encode_tensors(cpu_copy(fitted.state))))
 
 
-def write_card(card: Card, evidence: Mapping[str, Evidence], reference: Reference | None, out: Publication) -> None:
+def write_card(card: Card, evidence: Mapping[str, Evidence], reference: Reference | None, out: Publication) -> Card:
     """Last, as it switches to the new model."""
     files = {
         name: out.write_named(f"evidence-{name}.parquet", encode_table(e.to_table())) for name, e in evidence.items()
     }
-    held_out = reference and out.write_named("reference.safetensors", encode_tensors(reference.tensors))
-    out.write(f"model/{CARD}", encode_json(card.but(evidence=files, reference=held_out).model_dump(mode="json")))
+    if reference:
+        card = card.but(reference=out.write_named("reference.safetensors", encode_tensors(reference.tensors)))
+    card = card.but(evidence=files, model_id=model_id(card, tensors_of(out.run.model)))
+    out.write(f"model/{CARD}", encode_json(card.model_dump(mode="json")))
+    return card
 
 
 def _witness(spec: ModelSpec, plan: Plan) -> list[float] | None:

@@ -115,10 +115,12 @@ class Plan:
     def steps_per_epoch(self) -> int:
         """A fold's epoch is shorter, as far as the cycles allow."""
         whole = self.settings.train.epoch_steps or self.steps_per_pass
-        if self.fold is None:
-            return whole
-        least = math.ceil(2 * self.settings.cycles / self.settings.tail_epochs)
-        return max(round(whole * (1 - 1 / _FOLDS)), least)
+        return whole if self.fold is None else max(round(whole * (1 - 1 / _FOLDS)), self.fewest_epoch_steps)
+
+    @property
+    def fewest_epoch_steps(self) -> int:
+        """With which each cycle still has two steps."""
+        return math.ceil(2 * self.settings.cycles / self.settings.tail_epochs)
 
     @property
     def steps_per_pass(self) -> int:

@@ -74,6 +74,14 @@ class RunFolder:
     def is_pruned(self) -> bool:
         return self.root.has(PRUNED)
 
+    def check_not_pruned(self, replace: bool) -> None:
+        """For a command that needs more than the stored results."""
+        if self.is_pruned and not replace:
+            raise InputError(
+                f"{self.root} was pruned, and no longer has the weights that this command needs. Choose another name, "
+                "or add replace=true to train it again from the start."
+            )
+
     def holds_sweep(self) -> bool:
         """Whether the results are a sweep's."""
         return "sweep" in report if (report := self.last_report()) else self.config().get("run", {}).get("swept", False)

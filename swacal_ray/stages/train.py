@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from swacal_ray.config import START, differing, fingerprint, settings_of
@@ -65,26 +66,38 @@ class Train(Stage):
             worker.write(self.networks[0], lambda: (state.classifier.weights(), {}))
 
     def run(self, worker: Worker) -> Json:
+        state, checkpoints = self._resumed(worker)
+        throughput = self._train(state, checkpoints, worker, self.schedule.stop) if self.steps else Throughput()
+        self.keep(state, worker)
+        record = {"steps": state.updates, "workers": state.world.size, "device": state.world.device.type}
+        return record | {"history": state.history, "pace": asdict(throughput)}
+
+    def pause_at(self, step: int, worker: Worker) -> list[Json]:
+        """Train only so far, and leave a checkpoint. Returns the curves."""
+        state, checkpoints = self._resumed(worker)
+        self._train(state, checkpoints, worker, step)
+        worker.on_first(lambda: checkpoints.pause(state))
+        return list(state.history)
+
+    def _resumed(self, worker: Worker) -> tuple[TrainState, Checkpoints]:
         from swacal_ray.training.checkpoints import Checkpoints
 
         folder = self.plan.run.root / f"checkpoints/{self.kind}-{self.branch}"
         checkpoints = Checkpoints(folder, 60 * self.plan.settings.train.checkpoint_minutes)
         state = worker.new_state(self.plan, self.softness)
-        if checkpoint := worker.on_first(lambda: checkpoints.newest(self._first_lost_snapshot(), worker.emit)):
-            state.restore(*checkpoint)
-            worker.emit(Notice(f"Resuming {self.kind} at step {state.step:,}."))
-        else:
+        if not (checkpoint := worker.on_first(lambda: checkpoints.newest(self._first_lost_snapshot(), worker.emit))):
             self.begin_state(state, worker)
-        throughput = self._train(state, checkpoints, worker) if self.steps else Throughput()
-        self.keep(state, worker)
-        record = {"steps": state.updates, "workers": state.world.size, "device": state.world.device.type}
-        return record | {"history": state.history, "pace": asdict(throughput)}
+            return state, checkpoints
+        state.restore(*checkpoint)
+        if "paused" not in checkpoint[1]:
+            worker.emit(Notice(f"Resuming {self.kind} at step {state.step:,}."))
+        return state, checkpoints
 
     def finish(self, record: Json) -> None:
         super().finish(record)
         self.plan.run.root.remove(f"checkpoints/{self.kind}-{self.branch}")
 
-    def _train(self, state: TrainState, checkpoints: Checkpoints, worker: Worker) -> Throughput:
+    def _train(self, state: TrainState, checkpoints: Checkpoints, worker: Worker, stop: int) -> Throughput:
         from swacal_ray import swa
         from swacal_ray.training.loop import train
 
@@ -94,15 +107,17 @@ class Train(Stage):
         snapshots = swa.Snapshots(self.plan.run.root / "snapshots" / self.branch, scheduler, lambda c: c.weights())
 
         def settled(ends_epoch: bool) -> None:
-            if worker.world.is_first and state.step < self.schedule.stop:  # the others hold the same state
+            if worker.world.is_first and state.step < stop:  # the others hold the same state
                 checkpoints.step(state, ends_epoch, snapshots.uploads)
             worker.emit(Stepped(self.key, state.step, state.history[-1] if ends_epoch else None))
+            if ends_epoch:
+                worker.report({"stage": self.kind} | state.history[-1])
 
         batches = worker.batches(self.plan)
-        steps = self.steps_from(state.step, batches, worker)
+        steps = islice(self.steps_from(state.step, batches, worker), max(stop - state.step, 0))
         worker.emit(Stepped(self.key, state.step))
         try:
-            return train(state, steps, scheduler, snapshots, batches, worker.watched, settled)
+            return train(state, steps, scheduler, snapshots, batches, worker.watched(self.plan), settled)
         except DivergedError as error:
             raise DivergedError(f"{error} Lower {self.rate_setting}.") from None
         finally:  # a checkpoint on its way is worth keeping, above all when training has just failed

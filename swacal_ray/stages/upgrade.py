@@ -41,6 +41,7 @@ def report(stored: Json) -> Json:
     files += ["inputs.png"] * bool(settings["eval.shown_inputs"])
     reference = "sgd+temperature" if "sgd" in stored["methods"] else None
     lacking: Json = {"code": {}, "confusion": [], "unknown": None, "label_issues": None, "cross_fitted": 0}
+    lacking |= {"thresholds": [], "model_id": None}
     return stored | {"settings": settings, "reference": reference, "files": dict.fromkeys(files)} | lacking
 
 

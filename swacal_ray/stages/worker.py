@@ -1,5 +1,6 @@
 """What a stage has at hand while it runs: the data, the other workers, and the run folder."""
 
+import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -16,6 +17,7 @@ from swacal_ray.networks.building import build
 from swacal_ray.networks.classifier import Classifier
 from swacal_ray.parts import find
 from swacal_ray.stages.plan import FOLD, Plan
+from swacal_ray.store import Json
 from swacal_ray.store.tensors import read_tensors, write_tensors
 from swacal_ray.swa.world import World
 from swacal_ray.training.acceleration import autocast_type, repays_compiling
@@ -53,6 +55,9 @@ class Worker:
         """`neighbours` is the number of workers on this machine. Only the first worker's `emit` is called."""
         self.world, self.on_first, self.began = world, world.on_first, time.monotonic()
         self.emit: Emit = emit if world.is_first else lambda event: None
+        self.report: Callable[[Json], None] = lambda figures: None
+        """Every worker calls it at the end of an epoch."""
+        self._initial: dict[str, Classifier] = {}
         self._plan, self._trunk_of, self._stream, self._neighbours = plan, trunk_of, stream, neighbours
 
     @cached_property
@@ -79,10 +84,15 @@ class Worker:
         return Subset(self.splits["train"], plan.train_rows if split == "train" else plan.fold_rows(plan.fold))
 
     def initial(self, plan: Plan) -> Classifier:
-        """With the trunk's first weights."""
-        classifier = build((trunk := self._trunk_of(plan)).architecture())
-        classifier.load(self.read(trunk.initial)[0])
-        return classifier.to(self.world.device)
+        """With the trunk's first weights. Frozen ones are read once, and shared."""
+        trunk = self._trunk_of(plan)
+        if not (classifier := self._initial.get(trunk.initial)):
+            classifier = build(trunk.architecture())
+            classifier.load(self.read(trunk.initial)[0])
+            if not classifier.to(self.world.device).has_tokens:
+                return classifier
+            self._initial = {trunk.initial: classifier}
+        return copy.deepcopy(classifier, {id(one): one for one in classifier.parameters() if not one.requires_grad})
 
     def classifier(self, plan: Plan) -> Classifier:
         """Ready for any of the run's weights, which leave out the frozen ones."""
@@ -112,10 +122,11 @@ class Worker:
         )
         return cache.replace(splits, self._neighbours, self.emit)
 
-    @property
-    def watched(self) -> Examples:
+    def watched(self, plan: Plan) -> Examples:
         """The validation examples that the curves follow. All of them might add a third to the time."""
-        count, share = len(self.splits["train"].labels), self._plan.settings.augment.patches
+        if plan.fold is not None:  # nobody sees its curves
+            return thinned(self.splits["val"], 1)
+        count, share = len(self.splits["train"].labels), plan.settings.augment.patches
         least = _LEAST_WATCHED if share == 1 else min(max(round(share * count / 2), 64), _LEAST_WATCHED)
         return thinned(self.splits["val"], max(least, round(_WATCHED_SHARE * count)))
 

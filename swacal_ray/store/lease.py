@@ -19,9 +19,11 @@ import psutil
 from swacal_ray.errors import InputError, StorageError, SwacalError
 from swacal_ray.store.folder import Folder
 
+_EXPIRY = 45  # seconds
+
 
 class Lease:
-    def __init__(self, run: Folder, say: Callable[[str], None], beat: float = 3, expiry: float = 45) -> None:
+    def __init__(self, run: Folder, say: Callable[[str], None], beat: float = 3, expiry: float = _EXPIRY) -> None:
         self._run, self._folder = run, run / ".lease"
         self._say, self._beat, self._expiry = say, beat, expiry
         self._name = ""
@@ -100,8 +102,17 @@ class Lease:
         return InputError(f"{self._run} is in use: {reason}. Wait for that job, stop it, or choose another name.")
 
 
+def is_held(run: Folder) -> bool:
+    """A look without waiting, which trusts the clocks. Only taking the lease is sure."""
+    with suppress(FileNotFoundError, ValueError, IndexError):
+        holder = json.loads((run / ".lease").read((run / ".lease").names()[-1]))
+        return not _is_gone(holder) and time.time() - holder.get("at", 0) < _EXPIRY
+    return False
+
+
 def _heartbeat() -> bytes:
-    return json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "beat": uuid.uuid4().hex}).encode()
+    holder = {"host": socket.gethostname(), "pid": os.getpid()}
+    return json.dumps(holder | {"beat": uuid.uuid4().hex, "at": time.time()}).encode()
 
 
 def _is_gone(holder: dict[str, object]) -> bool:

@@ -7,6 +7,9 @@ from functools import cached_property
 
 from swacal_ray.errors import InputError
 
+SNAPSHOT_EXAMPLES = 1024
+"""On which a run measures a snapshot's BatchNorm statistics."""
+
 
 @dataclass(frozen=True)
 class Decay:

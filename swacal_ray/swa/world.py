@@ -34,6 +34,10 @@ class World:
         """This worker's part of `count` things. Parts differ by one at most, and nothing is dropped or padded."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
+    def pass_size(self, batch_size: int) -> int:
+        """For passes without training. A GPU may have room only for its share; CPUs keep the batches of one worker."""
+        return max(batch_size // self.size, 2) if self.device.type == "cuda" else batch_size
+
     def take_turns(self, count: int, size: int) -> NDArray[np.int64]:
         """This worker's rows, if `count` are dealt out in batches of `size`: the same batches however many deal."""
         return np.flatnonzero(np.arange(count) // size % self.size == self.rank)

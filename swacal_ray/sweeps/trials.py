@@ -1,17 +1,19 @@
-"""Decides which branch may run next, so that each trunk and each distinct branch is trained exactly once."""
+"""Decides which branch may run next, so that whatever trials have in common is done exactly once."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from swacal_ray.config import fingerprint
 from swacal_ray.errors import DivergedError, InputError
 from swacal_ray.methods.spec import Candidate, candidates_of
 from swacal_ray.run.executor import pending, work_here
 from swacal_ray.run.graph import Graph
 from swacal_ray.run.selection import select
-from swacal_ray.stages.plan import Plan
 from swacal_ray.stages.stage import Stage
-from swacal_ray.sweeps.search import Point, Search, changes_at, label
+from swacal_ray.sweeps.rungs import Rung, rungs_of
+from swacal_ray.sweeps.search import GoesOn, Search
+from swacal_ray.sweeps.space import Point, space
+from swacal_ray.sweeps.variants import Variants
 
 FAILURE = "failure.json"  # a note that the branch diverged, so that it is not tried again
 
@@ -22,115 +24,131 @@ class Trial:
     graph: Graph | None
     """None if the point is not a valid setting."""
     error: str | None = None
+    stopped_at: Rung | None = None
     candidates: list[Candidate] = field(default_factory=list)
     """Those that use its snapshots, once they are calibrated."""
 
     @property
     def is_open(self) -> bool:
-        return not (self.error or self.candidates)
+        return not (self.error or self.stopped_at or self.candidates)
 
     @property
     def best(self) -> Candidate:
         assert self.graph is not None
         return select(self.candidates, self.graph.plan.settings.eval.max_forward_passes)
 
-
-def graph_at(base: Plan, point: Point) -> Graph:
-    """Refuses a point that is no valid setting, or whose cycles the data cannot fill."""
-    try:
-        graph = Graph(base.with_settings(changes_at(point)))
-        _ = graph.plan.cycles
-    except InputError as error:
-        raise InputError(f"In the sweep, at {label(point)}: {error}") from None
-    return graph
+    @property
+    def nll(self) -> float | None:
+        """On validation data, as far as it came."""
+        if self.stopped_at:
+            return (self.stopped_at.record() or {})["nll"]
+        return self.best.cv_nll if self.candidates else None
 
 
-def stages_of(graph: Graph, branch: str) -> list[Stage]:
-    """A branch is what one group of workers does at a time: some training, and all that is made of it."""
-    return [stage for stage in graph.stages if stage.branch == branch]
+@dataclass(frozen=True)
+class Piece:
+    """What one group of workers does at a time: the stages of one branch."""
+
+    trial: Trial
+    """The first that needs it."""
+    stages: list[Stage]
+    needs: set[str]
+    """The branches that it waits for, however indirectly."""
+
+    @property
+    def branch(self) -> str:
+        return self.stages[0].branch
 
 
 class Trials:
-    def __init__(self, base: Plan, search: Search) -> None:
+    def __init__(self, variants: Variants, search: Search, goes_on: GoesOn | None = None) -> None:
+        """Without `goes_on`, every trial runs to its end."""
         self.all: list[Trial] = []
         self.errors: dict[str, str] = {}
         """Why each branch that failed did."""
         self.done: set[str] = set()
         self.width = 1
-        """How many branches run at once."""
+        """How many pieces run at once."""
         self.on_start: Callable[[Graph], None] = lambda graph: None
         self.on_close: Callable[[Trial], None] = lambda trial: None
-        self.base, self.search = base, search
-        self._running: dict[str, list[Stage]] = {}
-        self._branches: dict[str, tuple[Point, Graph, list[Stage]]] = {}
-        """Each with the first trial that needs it."""
+        self.base, self.search, self._variants, self._goes_on = variants.base, search, variants, goes_on
+        self._pieces: dict[str, Piece] = {}
+        self._running: set[str] = set()
+        self._stops: dict[str, Rung] = {}
         self._refill()
 
     @property
     def is_finished(self) -> bool:
         return not (self.search.left or self.waiting())
 
-    def waiting(self) -> dict[str, list[Stage]]:
-        """Every branch that is still to be finished."""
-        left = {branch: stages for branch, (*_, stages) in self._branches.items() if branch not in self.done}
-        return {branch: stages for branch, stages in left.items() if not self._error_of(stages)}
+    def waiting(self) -> list[Piece]:
+        """All that are still to be finished."""
+        ended, barred = self.done | self.errors.keys(), self.errors.keys() | self._stops.keys()
+        return [piece for branch, piece in self._pieces.items() if branch not in ended and not piece.needs & barred]
 
-    def start_next(self) -> tuple[Point, str] | None:
-        """A branch that can start now, if there is one. It counts as running until `end` is called."""
+    def start_next(self) -> Piece | None:
+        """One that can start now, if there is one. It counts as running until `end` is called."""
         self._refill()
-        for branch, stages in self.waiting().items():
-            if branch not in self._running and _needs(stages) - self.done == {branch}:
-                self._running[branch], (point, graph, _) = stages, self._branches[branch]
-                self.on_start(graph)
-                return point, branch
+        for piece in self.waiting():
+            if piece.branch not in self._running and piece.needs <= self.done:
+                assert piece.trial.graph is not None
+                self._running.add(piece.branch)
+                self.on_start(piece.trial.graph)
+                return piece
         return None
 
-    def end(self, branch: str, error: str | None = None, is_final: bool = False) -> None:
+    def end(self, piece: Piece, error: str | None = None, is_final: bool = False) -> None:
         """A final error, such as divergence, is stored, so that no later command pays for it again."""
-        stages = self._running.pop(branch)
+        self._running.remove(piece.branch)
         if is_final:
-            stages[0].home.write_json(FAILURE, {"error": error})
+            piece.stages[0].home.write_json(FAILURE, {"error": error})
         if error:
-            self.errors[branch] = error
+            self.errors[piece.branch] = error
         else:
-            self.done.add(branch)
+            self._finish(piece)
         self._close_trials()
 
-    def work_off(self, run: Callable[[list[Stage]], None], deadline: float | None = None) -> None:
-        """One branch at a time."""
-        while not (deadline and time.monotonic() > deadline) and (ready := self.start_next()):
+    def work_off(self, run: Callable[[list[Stage]], None]) -> None:
+        """One piece at a time."""
+        while piece := self.start_next():
             try:
-                run(self._running[ready[1]])
+                run(piece.stages)
             except DivergedError as error:
-                self.end(ready[1], str(error), is_final=True)
+                self.end(piece, str(error), is_final=True)
             else:
-                self.end(ready[1])
+                self.end(piece)
 
-    def _error_of(self, stages: Sequence[Stage]) -> str | None:
-        return next((error for branch, error in self.errors.items() if branch in _needs(stages)), None)
+    def _finish(self, piece: Piece) -> None:
+        """The scheduler's word on a rung is stored, as a resumed sweep may hear of the trunks in another order."""
+        self.done.add(piece.branch)
+        if self._goes_on and isinstance(rung := piece.stages[0], Rung) and not piece.needs & self._stops.keys():
+            goes_on = self._goes_on(rung.trunk.key, rung.number, (rung.record() or {})["nll"])
+            if not rung.home.has(file := f"verdict-{fingerprint(space(self.base.settings))}.json"):
+                rung.home.write_json(file, {"goes_on": goes_on})
+            self._stops |= {} if rung.home.read_json(file)["goes_on"] else {piece.branch: rung}
 
     def _refill(self) -> None:
         while self.search.left and (not self.search.learns or sum(trial.is_open for trial in self.all) < self.width):
-            point = self.search.ask()
+            self.all.append(trial := Trial(self.search.ask(), None))
             try:
-                graph = graph_at(self.base, point)
+                trial.graph = self._variants.graph_at(trial.point)
             except InputError as error:  # a sampler may draw anything
-                self.all.append(Trial(point, None, str(error)))
+                trial.error = str(error)
                 self._close(len(self.all) - 1)
             else:
-                self.all.append(Trial(point, graph))
-                self._look_up(point, graph)
+                self._look_up(trial, trial.graph)
             self._close_trials()
 
-    def _look_up(self, point: Point, graph: Graph) -> None:
+    def _look_up(self, trial: Trial, graph: Graph) -> None:
         """Learn from the run folder what an earlier command did. What needs no workers is done at once."""
-        for branch in dict.fromkeys(stage.branch for stage in graph.stages if stage.branch not in self._branches):
-            stages = stages_of(graph, branch)
-            self._branches[branch] = point, graph, stages
+        everything = [*(rungs_of(graph) if self._goes_on else ()), *graph.stages]
+        for branch in dict.fromkeys(stage.branch for stage in everything if stage.branch not in self._pieces):
+            stages = [stage for stage in everything if stage.branch == branch]
+            self._pieces[branch] = piece = Piece(trial, stages, _needs(stages, everything) - {branch})
             left = pending(stages)
             if not any(stage.needs_workers for stage in left):
                 work_here(left, graph.plan.settings.cluster, lambda event: None)
-                self.done.add(branch)
+                self._finish(piece)
             elif stages[0].home.has(FAILURE):
                 self.errors[branch] = stages[0].home.read_json(FAILURE)["error"]
 
@@ -138,18 +156,28 @@ class Trials:
         for number, trial in enumerate(self.all):
             if trial.is_open and trial.graph:
                 averaging, methods = trial.graph.averaging, trial.graph.plan.settings.sweep.methods
-                trial.error = self._error_of(self._branches[averaging[0].branch][2])
-                if not trial.error and averaging[0].branch in self.done:
+                piece = self._pieces[averaging[0].branch]
+                if piece.branch in self.done:
                     trial.candidates = [c for c in candidates_of(*averaging) if c.method in methods or not methods]
+                else:
+                    trial.error = next(
+                        (why for b, why in self.errors.items() if b in {*piece.needs, piece.branch}), None
+                    )
+                    trial.stopped_at = next((rung for b, rung in self._stops.items() if b in piece.needs), None)
                 if not trial.is_open:
                     self._close(number)
 
     def _close(self, number: int) -> None:
         trial = self.all[number]
-        self.search.tell(number, None if trial.error else trial.best.cv_nll)
+        self.search.tell(number, trial.nll, trial.stopped_at.number + 1 if trial.stopped_at else None)
         self.on_close(trial)
 
 
-def _needs(stages: Sequence[Stage]) -> set[str]:
-    """Their own branch, and those that they wait for."""
-    return {other.branch for stage in stages for other in (stage, *stage.parents, *stage.after)}
+def _needs(stages: Sequence[Stage], everything: Sequence[Stage]) -> set[str]:
+    listed, found, left = {stage.key: stage for stage in everything}, dict[str, str](), list(stages)
+    while left:
+        stage = listed[left.pop().key]
+        if stage.key not in found:
+            found[stage.key] = stage.branch
+            left += [*stage.parents, *stage.after]
+    return set(found.values())

@@ -57,8 +57,9 @@ class Batches:
 
     def sample(self, most: int) -> Iterator[Tensor]:
         """This worker's part of up to `most` training examples, in whole batches, shuffled as training's are."""
-        places = self.world.take_turns(min(most, len(self.examples.labels)), self.size)
-        return (pixels for pixels, _ in self._read(0, places, self.size))
+        size = self.world.pass_size(self.size)
+        places = self.world.take_turns(min(most, len(self.examples.labels)), size)
+        return (pixels for pixels, _ in self._read(0, places, size))
 
     def _read(self, epoch: int, places: Rows, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The examples at these places in an epoch's order."""

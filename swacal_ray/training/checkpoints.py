@@ -37,6 +37,11 @@ class Checkpoints:
             tensors, notes = state.capture()
             self._upload, self._taken = uploads.submit(lambda: self._write(tensors, notes)), time.monotonic()
 
+    def pause(self, state: TrainState) -> None:
+        """Take one now, from which training will go on as planned."""
+        tensors, notes = state.capture()
+        self._write(tensors, notes | {"paused": True})
+
     def _write(self, tensors: dict[str, Any], notes: dict[str, Any]) -> None:
         write_tensors(self.folder, step_file(notes["step"]), tensors, notes)
         for old in [step for step in steps_in(self.folder) if step <= notes["step"]][:-_KEPT]:

@@ -14,7 +14,7 @@ def outputs(
     forward: Callable[[Tensor], dict[str, Tensor]], examples: Examples, batch_size: int, world: World
 ) -> dict[str, Tensor]:
     """`forward` on all examples, each result as (n, ...) on every worker. Each computes its own rows and adds zeros."""
-    count = len(examples.labels)
+    count, batch_size = len(examples.labels), world.pass_size(batch_size)
     rows = world.take_turns(count, batch_size)
     parts = map(forward, examples.read(rows, batch_size))
     first = list(islice(parts, 1))  # other workers may have no rows

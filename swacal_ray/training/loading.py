@@ -24,7 +24,8 @@ _FEW_CLIPS = 2**29  # bytes, once decoded
 def decode_here(pack: Pack, spans: Spans, size: int, phases: Phases) -> Iterator[NDArray[np.uint8]]:
     """The `Stream` of a plain process: each batch is decoded when it is asked for."""
     for start in range(0, len(spans), size):
-        yield pack.read(spans[start : start + size], None if phases is None else phases[start : start + size])
+        rows = slice(start, start + size)
+        yield pack.read(spans[rows], None if phases is None else phases[rows], torch.get_num_threads())
 
 
 def load(

@@ -9,6 +9,7 @@ from torch import Tensor
 from swacal_ray.errors import DivergedError
 from swacal_ray.swa import Scheduler
 from swacal_ray.swa.batchnorm import evaluating, refresh_batchnorm
+from swacal_ray.swa.schedule import SNAPSHOT_EXAMPLES
 from swacal_ray.training.batches import Batches
 from swacal_ray.training.examples import Examples, Streamed
 from swacal_ray.training.inference import outputs
@@ -18,7 +19,7 @@ from swacal_ray.training.throughput import Throughput
 if TYPE_CHECKING:  # so that a benchmark of the loop needs only PyTorch
     from swacal_ray.swa import Snapshots
 
-SNAPSHOT_EXAMPLES = 1024
+_TEMPERATURES = [step / 4 for step in range(-6, 7)]  # their logarithms: the best gives about a calibrated NLL
 SETTLE_EVERY = 20
 """Steps between looks at the loss. Looking waits for the device, so it is not done on every step."""
 
@@ -78,6 +79,7 @@ def _close_epoch(state: TrainState, batches: Batches, val: Examples, scheduler: 
             "train_loss": loss / seen,
             "train_accuracy": right / seen,
             "val_loss": F.cross_entropy(logits, val.labels).item(),
+            "val_nll": min(F.cross_entropy(logits / 2**power, val.labels).item() for power in _TEMPERATURES),
             "val_accuracy": (logits.argmax(1) == val.labels).double().mean().item(),
         }
     )

@@ -40,6 +40,9 @@ class Tokens:
     def read(self, rows: Rows, size: int, phases: Phases = None) -> Iterator[Tensor]:
         """A clip always has its middle frames."""
         is_kept = rows < len(self.kept.pixels)
+        if is_kept.all():
+            yield from self.kept.read(rows, size)
+            return
         kept, pixels = self.kept.read(rows[is_kept], 1), self.pixels.read(rows[~is_kept], 1)
         for start in range(0, len(rows), size):
             flags = is_kept[start : start + size].tolist()

@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import pytest
 from hypothesis import given
@@ -19,9 +20,10 @@ def test_every_shipped_recipe_loads(recipe):
     assert load_settings(recipe).recipe == recipe
 
 
-def test_every_setting_has_a_scope_and_a_line_in_the_docs():
-    documented = set(re.findall(r"^\| `([\w.]+)` \|", (PROJECT / "docs/settings.md").read_text(), re.MULTILINE))
-    assert documented == set(KEYS)
+def test_every_setting_has_a_scope_and_the_docs_are_those_of_the_code():
+    page = (PROJECT / "docs/settings.md").read_text()
+    assert set(re.findall(r"^\| `([\w.]+)` \|.*\w.* \|$", page, re.MULTILINE)) == set(KEYS)
+    assert runpy.run_path(PROJECT / "docs/make_settings.py")["with_table"](page) == page, "run docs/make_settings.py"
     assert {scope_of(key) for key in KEYS} == {*REPORTED, "sweep", "none"} - {"tail"}  # which is for new ones
 
 

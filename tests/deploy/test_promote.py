@@ -6,7 +6,8 @@ import pytest
 
 import swacal_ray
 from support import make_images, run_here, swacal, tiny
-from swacal_ray.deploy.contest import contest, record_of
+from swacal_ray.deploy.contest import contest
+from swacal_ray.deploy.pairing import record_of
 from swacal_ray.metrics import Predictions
 
 

@@ -66,14 +66,16 @@ def test_a_finished_run_loads_predicts_compares_and_is_left_as_it_is(stored, sto
     run, then = stored(storage), pq.read_table(f"{storage}.parquet")
     before, report = contents(run), json.loads((run / "report.json").read_text())
     now = swacal_ray.load(shutil.copytree(run / "model", "moved")).predict([f"new/{i}" for i in then["id"].to_pylist()])
-    assert now.schema == then.schema
+    assert now.drop_columns("model_id").schema == then.schema
     for column in then.column_names[1:]:
         expected = then[column].to_pylist()
         assert now[column].to_pylist() == (expected if column == "set" else pytest.approx(expected, abs=1e-5)), column
     assert pool([str(run)])[0]["methods"].keys() == {*report["methods"], "selected"}
 
     again = repeat(storage)
-    assert (again.path, again.report["verdict"], updates) == (run, report["verdict"], [])
+    assert (again.path, again.report["selected"], updates) == (run, report["selected"], [])
+    assert report["verdict"].partition("): ")[2][1:] in again.report["verdict"].replace("As to the method, ", "")
+    assert set(now["model_id"].to_pylist()) == {again.report["model_id"]} or storage == "calibrate"
     if storage in ("calibrate", "costly", "joint"):  # a bias and a learned confidence are fitted and judged anew
         before = {file: content for file, content in before.items() if file.suffix == ".safetensors"}
         assert set(before.values()) - set(contents(run).values()) <= {before[f] for f in before if f.match("model/*")}
@@ -172,3 +174,19 @@ def test_no_work_is_lost_whichever_write_of_its_first_resume_fails(stored, monke
     room[0] = 1000
     assert_same(repeat("in-tail").path, stored("finished"), predicted(stored("finished")))
     assert min(updates) == 35
+
+
+def test_its_runs_are_listed_compared_and_pruned_and_get_a_model_id(stored):
+    for storage in FINISHED:
+        shutil.copytree(stored(storage), f"all/{storage}")
+    listed = swacal_ray.runs("all")
+    assert ({one["state"] for one in listed}, len({one["model_id"] for one in listed} - {None})) == (
+        {"finished"},
+        len(FINISHED),
+    )
+    for one in listed:
+        assert swacal_ray.prune(f"all/{one['name']}")
+        assert swacal_ray.load(f"all/{one['name']}").model_id == one["model_id"]
+    assert {one["model_id"] for group in swacal_ray.compare("all") for one in group["shipped"]} == {
+        one["model_id"] for one in listed
+    }

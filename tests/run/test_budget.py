@@ -48,5 +48,5 @@ def test_too_little_time_still_gives_a_model_and_says_so(images, tmp_path):
 
 
 def test_a_sweep_names_its_own_budget(images, tmp_path):
-    with pytest.raises(InputError, match=r"sweep\.deadline_minutes"):
+    with pytest.raises(InputError, match=r"sweep\.minutes"):
         sweep(tiny(images, tmp_path, "train.minutes=3"))

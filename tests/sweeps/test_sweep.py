@@ -15,6 +15,7 @@ from swacal_ray.reporting.terminal import print_report
 from swacal_ray.stages.train import baseline
 from swacal_ray.sweeps.search import Grid, grid
 from swacal_ray.sweeps.trials import Trials
+from swacal_ray.sweeps.variants import Variants
 
 
 def sweep_here(settings, most=1000):
@@ -28,7 +29,7 @@ def sweep_here(settings, most=1000):
 
 
 def kind_of(ready):
-    return ready and ready[1].partition("-")[0]
+    return ready and ready.branch.partition("-")[0]
 
 
 @pytest.mark.parametrize("words", ["[0.5, 1]", "0.5,1", "0.5,1,1.0"])
@@ -87,12 +88,12 @@ def test_equal_schedules_train_once_and_a_later_value_trains_only_its_branch(ima
 
 def test_trunks_start_side_by_side_and_branches_wait_for_their_own(images, tmp_path):
     settings = tiny(images, tmp_path, "sweep.seed=0,1", "sweep.cycle_epochs=0.5,1")
-    trials = Trials(plan_here(settings), Grid(settings))
+    trials = Trials(Variants(plan_here(settings)), Grid(settings))
     first, second = trials.start_next(), trials.start_next()
     assert (kind_of(first), kind_of(second), trials.start_next()) == ("trunk", "trunk", None)
-    trials.end(second[1])
+    trials.end(second)
     ready = list(iter(trials.start_next, None))
-    assert [(one[0]["seed"], kind_of(one)) for one in ready] == [(1, "sgd"), (1, "cycles"), (1, "cycles")]
+    assert [(one.trial.point["seed"], kind_of(one)) for one in ready] == [(1, "sgd"), (1, "cycles"), (1, "cycles")]
 
 
 @pytest.mark.slow
@@ -148,7 +149,7 @@ def test_a_checkpoint_is_looked_at_before_its_tails_are_swept(finished, tmp_path
     base = plan_here(settings := tiny(tmp_path / "data", tmp_path, *words))
     with pytest.raises(SwacalError, match="No trial finished"):
         sweep_here(settings, most=1)
-    trials = Trials(base, Grid(settings))
+    trials = Trials(Variants(base), Grid(settings))
     assert (kind_of(trials.start_next()), trials.start_next()) == ("sgd", None)
     _, report, kinds = sweep_here(settings)
     assert (kinds, report["cost"]["train_steps"]) == (["sgd", "cycles", "cycles"], 2 * 10)

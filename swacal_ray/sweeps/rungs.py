@@ -1,0 +1,50 @@
+"""Rungs: the moments at which a trial's trunk pauses, so that a scheduler can stop it if it is far behind."""
+
+from typing import TYPE_CHECKING
+
+from swacal_ray.run.graph import Graph
+from swacal_ray.stages.stage import Stage
+from swacal_ray.stages.train import Trunk
+from swacal_ray.store import Json
+
+if TYPE_CHECKING:
+    from swacal_ray.stages.worker import Worker
+
+REDUCTION = 3
+"""One trunk in so many passes a rung, and the next rung comes so many times later."""
+
+
+class Rung(Stage):
+    """It leaves a checkpoint, from which the trunk goes on just as if it had never paused."""
+
+    has_own_folder = True
+
+    def __init__(self, trunk: Trunk, number: int, epoch: int) -> None:
+        super().__init__(trunk.plan, "rung", trunk.parents)
+        self.trunk, self.number, self.epoch, self.steps = trunk, number, epoch, epoch * trunk.plan.steps_per_epoch
+
+    def values(self) -> Json:
+        return {"trunk": self.trunk.key, "epoch": self.epoch}
+
+    def record(self) -> Json | None:
+        """A trunk that is done has passed all its rungs."""
+        return super().record() or ((whole := self.trunk.record()) and self._of(whole.get("history", [])))
+
+    def run(self, worker: "Worker") -> Json:
+        return self._of(self.trunk.pause_at(self.steps, worker))
+
+    def _of(self, history: list[Json]) -> Json:
+        return next(({"nll": one.get("val_nll", one["val_loss"])} for one in history if one["epoch"] == self.epoch), {})
+
+
+def rungs_of(graph: Graph) -> list[Rung]:
+    """After a ninth and a third of the epochs. All of the graph's training then waits for them."""
+    settings = graph.plan.settings
+    epochs = sorted({max(round(settings.train.epochs / REDUCTION**power), 1) for power in (1, 2)})
+    within = [epoch for epoch in epochs if graph.plan.fork and epoch <= settings.trunk_epochs]
+    rungs = [Rung(graph.trunk, number, epoch) for number, epoch in enumerate(within)]
+    for number, rung in enumerate(rungs):
+        rung.after += rungs[:number]
+    for stage in graph.stages:
+        stage.after += rungs if stage.steps else []
+    return rungs

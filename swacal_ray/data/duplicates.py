@@ -11,12 +11,14 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from swacal_ray.data.alignment import aligned_gaps
+
 Sketches = NDArray[np.int8]
 """(n, 3, 8, 8). The three are the colours of an image, or the beginning, middle and end of a clip."""
 Rows = NDArray[np.int64]
 Vectors = NDArray[np.float32]
 
-VERSION = 1
+VERSION = 2
 SHAPE = (3, 8, 8)
 _TURNS = list(product((False, True), repeat=3))  # mirrored, upside down, transposed
 _TABLES, _NEIGHBOURS, _MOST_BITS = 8, 3, 16
@@ -26,6 +28,9 @@ _CROWDING = 0.35  # and less, where the usual gap is small
 _FINEST = 1e-3  # gap that a sketch can tell from none
 _SAMPLE, _USUAL_SHARE, _MOST_COPIES = 1000, 0.02, 12
 _CHUNK = 2**15
+_MOST_ALIGNED = 20_000  # images in a set, as each is compared with all
+_MIRRORED, _CANDIDATES = _TURNS.index((True, False, False)), 3
+_STANDS_OUT, _ALIGNED_NEARER, _ALIGNED_CROWDING = 0.7, 0.25, 0.08
 
 
 def sketch(pixels: NDArray[np.uint8]) -> Sketches:
@@ -54,10 +59,49 @@ def near_copies(sketches: Sketches, are_clips: bool = False) -> Rows:
     pairs = pairs[pairs[:, 2] == 0] if are_clips else pairs  # a mirrored swipe is another gesture
     pairs = pairs[np.unique((pairs[:, 0] * len(rows) + pairs[:, 1]) * len(_TURNS) + pairs[:, 2], return_index=True)[1]]
     suspects, places = np.unique(pairs[:, :2], return_inverse=True)
-    usual = _usual_gap(sketches[suspects], sketches[generator.permutation(len(rows))[:_SAMPLE]])
+    usual = _usual_gap(sketches[suspects], sample := sketches[generator.permutation(len(rows))[:_SAMPLE]])
     gaps = np.maximum(1 - _likeness(sketches, pairs), _FINEST)
     usual = np.minimum(*usual[places.reshape(-1, 2)].T)
-    return rows[pairs[gaps <= usual * np.minimum(usual * _CROWDING, _CLIPS_NEARER if are_clips else _NEARER), :2]]
+    pairs = pairs[gaps <= usual * np.minimum(usual * _CROWDING, _CLIPS_NEARER if are_clips else _NEARER), :2]
+    if not are_clips and _MOST_COPIES < len(rows) <= _MOST_ALIGNED:
+        pairs = np.concatenate([pairs, _cropped_or_tilted(sketches, sample)])
+    return rows[pairs]
+
+
+def _cropped_or_tilted(sketches: Sketches, sample: Sketches) -> Rows:
+    """(pairs, 2) that match once aligned. Drawings of one shape all do, so a pair must match far better than others."""
+    pairs, rivals = _coarsely_alike(sketches)
+
+    def gaps(some: Rows) -> Vectors:
+        first, second = sketches[some[:, 0]].astype(np.float32), sketches[some[:, 1]].astype(np.float32)
+        second = np.where((some[:, 2] == _MIRRORED)[:, None, None, None], _turned(second, _MIRRORED), second)
+        return np.maximum(aligned_gaps(first, second, _waves(SHAPE[-1])[1]), _FINEST)
+
+    found = []
+    for start in range(0, len(pairs), 1024):
+        own, others = pairs[start : start + 1024], rivals[start : start + 1024]
+        usual = np.minimum(*(_usual_gap(sketches[side], sample) for side in own.T[:2]))
+        close = (gap := gaps(own)) <= _ALIGNED_CROWDING * usual**2
+        found.append(own[close][gap[close] <= _ALIGNED_NEARER * gaps(others[close]), :2])
+    return np.concatenate([np.empty((0, 2), np.int64), *found])
+
+
+def _coarsely_alike(sketches: Sketches) -> tuple[Rows, Rows]:
+    """(pairs, 3) that stand out by their coarse shapes, and for each a rival: near, yet surely no copy."""
+    frequency, count = np.hypot(*np.indices(SHAPE[1:])), len(sketches)
+    coarse = (frequency < 6.1) / np.sqrt(np.maximum(frequency, 1))
+    both = _unit(np.concatenate([sketches * coarse, _turned(sketches, _MIRRORED) * coarse]) + 1e-9)
+    pairs, rivals = [], []
+    for rows in np.array_split(np.arange(count), -(-count // 512)):
+        gaps = 1 - both[rows] @ both.T
+        gaps[np.arange(len(rows))[:, None], rows[:, None] + [0, count]] = np.inf
+        nearest = np.argpartition(gaps, _MOST_COPIES, axis=1)[:, : _MOST_COPIES + 1]
+        nearest = np.take_along_axis(nearest, np.take_along_axis(gaps, nearest, 1).argsort(axis=1), 1)
+        gaps = np.take_along_axis(gaps, nearest, 1)
+        row, rank = np.nonzero(gaps[:, :_CANDIDATES] <= _STANDS_OUT * gaps[:, -1:])
+        for found, others in ((pairs, nearest[row, rank]), (rivals, nearest[row, -1])):
+            found.append(np.column_stack([rows[row], others % count, others // count * _MIRRORED]))
+    return np.concatenate(pairs), np.concatenate(rivals)
 
 
 def _alike(sketches: Sketches, generator: np.random.Generator) -> Rows:

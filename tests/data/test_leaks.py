@@ -30,6 +30,9 @@ CHANGES = {
     "turned": lambda image: image.rotate(90),
     "darker": lambda image: ImageEnhance.Brightness(image).enhance(0.7),
     "cropped": lambda image: image.crop((1, 1, 47, 48)),
+    "zoomed": lambda image: image.crop((3, 3, 45, 45)),
+    "shifted and mirrored": lambda image: ImageOps.mirror(image.crop((3, 0, 48, 45))),
+    "tilted": lambda image: image.rotate(6, Image.Resampling.BILINEAR),
 }
 
 

@@ -48,10 +48,13 @@ def prune(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
 ) -> None:
     """Remove what only resuming and the losing methods need. The model, the report and the predictions stay."""
+    from swacal_ray.commands.prune import what_is_given_up
     from swacal_ray.reporting.comparison import print_sizes
 
     def confirm(sizes: dict[str, int]) -> bool:
         print_sizes(sizes)
+        for loss in what_is_given_up(run):
+            print(loss)
         try:
             return yes or typer.confirm("Remove these?")
         except typer.Abort:  # nobody is there to answer

@@ -43,7 +43,7 @@ def versions() -> dict[str, str]:
 def look_at_node(settings: Settings, expected: dict[str, str], gpus: int, is_thorough: bool) -> Iterator[Finding]:
     """`expected` are the driver's versions, and `gpus` those that Ray counts here."""
     yield tried(VERSIONS, lambda: _same_versions(expected))
-    if gpus or is_thorough:
+    if (gpus or is_thorough) and settings.cluster.device != "cpu":
         yield tried(GPUS, lambda: usable_gpus(gpus))
     yield tried("storage", lambda: _writes(settings, is_thorough))
     data = settings.data.manifest or settings.data.path

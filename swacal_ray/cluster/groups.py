@@ -19,6 +19,9 @@ class Groups:
     def any_waiting(self) -> bool:
         return any(group["state"] in ("PENDING", "RESCHEDULING") for group in self._table().values())
 
+    def are_any(self) -> bool:
+        return bool(self._table())
+
     def free_abandoned(self) -> None:
         """Remove groups in which no worker runs. A lost trial leaves one, and it would block that trial's retry."""
         unused, now = ray.available_resources(), time.monotonic()

@@ -33,19 +33,19 @@ def check_before_work(session: Session, settings: Settings) -> None:
     if unusable and settings.cluster.device == "auto" and len(unusable) == has_gpus:
         session.has_usable_gpus = False
         session.emit(Notice(f"Training on CPUs. {unusable[0].text}"))
-    harmless = {VERSIONS, *[GPUS] * (settings.cluster.device == "cpu" or not session.has_usable_gpus)}
+    harmless = {VERSIONS, *[GPUS] * (not session.has_usable_gpus)}
     if lines := [f"Node {one.node}: {one.text}" for one in failed if one.check not in harmless]:
         raise InputError("\n".join(lines))
     for finding in (finding for finding in failed if finding.check == VERSIONS):
         session.emit(Notice(f"Node {finding.node}: {finding.text}"))
 
 
-def all_reduce(session: Session) -> list[Finding]:
+def all_reduce(session: Session, may_use_gpus: bool) -> list[Finding]:
     """Over NCCL among the nodes with GPUs, if there are any, and else over Gloo among all."""
     import torch.distributed as dist
 
     nodes = [node for node in ray.nodes() if node["Alive"]]
-    with_gpus = [node for node in nodes if node["Resources"].get("GPU")]
+    with_gpus = [node for node in nodes if may_use_gpus and node["Resources"].get("GPU")]
     ranks, host = [node["NodeID"] for node in with_gpus or nodes], ray.util.get_node_ip_address()
     store = dist.TCPStore(host, 0, is_master=True, wait_for_workers=False)  # type: ignore[attr-defined]
     reduce = partial(_reduce, "nccl" if with_gpus else "gloo", host, store.port, ranks)

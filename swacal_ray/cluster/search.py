@@ -12,10 +12,9 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from swacal_ray.config import Settings, fingerprint
-from swacal_ray.config.sections import Sweep
 from swacal_ray.store import Folder
 from swacal_ray.sweeps.rungs import REDUCTION
-from swacal_ray.sweeps.search import MOST_POINTS, GoesOn
+from swacal_ray.sweeps.search import GoesOn, budget
 from swacal_ray.sweeps.space import Point, Span, space
 
 _METRIC, _TIME = "val_nll", "training_iteration"
@@ -28,8 +27,7 @@ class Sampled:
     learns = True
 
     def __init__(self, settings: Settings, folder: Folder) -> None:
-        self._axes, options = space(settings), settings.sweep
-        self.left = MOST_POINTS if options.minutes and options.trials == Sweep().trials else options.trials
+        self._axes, self.left = space(settings), budget(settings)
         self._folder, self._file, self._asked = folder, f"{_name_of(self._axes)}.json", 0
         self._points: list[Point] = folder.read_json(self._file)["points"] if folder.has(self._file) else []
         optuna.logging.set_verbosity(optuna.logging.ERROR)

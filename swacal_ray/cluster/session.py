@@ -153,6 +153,10 @@ class Session:
             if kind.cpus and (kind not in heads or self.alive_nodes().count(kind) > 1)
         }
 
+    def has_reserved_room(self) -> bool:
+        """Elastic training asks for none until there is some."""
+        return self._groups.are_any()
+
     def watch(
         self, work: Callable[[], T], needs: str, stop: Callable[[], object], lacks_nodes: Callable[[], bool] = bool
     ) -> T:

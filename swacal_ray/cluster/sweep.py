@@ -4,13 +4,16 @@ import pickle
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 from typing import Any
 
-from ray import tune
-from ray.tune.integration.ray_train import TuneReportCallback
+from ray import train, tune
 from ray.tune.search import Searcher
+from ray.util.queue import Empty, Queue
 
 from swacal_ray.cluster.connect import Parcel, silenced
 from swacal_ray.cluster.session import Session
@@ -18,6 +21,7 @@ from swacal_ray.cluster.train import Training
 from swacal_ray.environment import environment
 from swacal_ray.errors import DivergedError, SwacalError
 from swacal_ray.run.executor import for_workers, work_here
+from swacal_ray.stages.stage import Stage
 from swacal_ray.sweeps.trials import Piece, Trials
 
 # A trial only waits for its workers. If it took a CPU, trials could hold all of them and their workers none.
@@ -52,11 +56,34 @@ def tune_trials(session: Session, training: Training, trials: Trials, deadline: 
 def _run_piece(config: dict[str, Any], training: Training, scratch: str) -> dict[str, Any]:
     first, rest = for_workers(stages := pickle.loads(Path(scratch, config["branch"]).read_bytes()).opened)
     try:
-        replace(training, callbacks=(TuneReportCallback(),)).fit(first)
+        _fit_and_report(training, first)
         work_here(rest, stages[0].plan.settings.cluster, training.post)
     except SwacalError as error:  # `fit` has done its own retrying; Tune's is for when this process is lost
         return {"error": str(error), "diverged": isinstance(error, DivergedError)}
     return {"error": "", "diverged": False}
+
+
+def _fit_and_report(training: Training, stages: list[Stage]) -> None:
+    """Ray's `TuneReportCallback` would do, but that it deadlocks if a trial ends before its last report is fetched."""
+    reports, stopped = Queue(), Event()
+    with ThreadPoolExecutor(1) as thread:
+        fitting = thread.submit(replace(training, callbacks=(_Forward(reports),)).fit, stages, stopped)
+        try:
+            while not (fitting.done() and reports.empty()):
+                with suppress(Empty):
+                    tune.report(reports.get(timeout=0.2))
+        finally:
+            stopped.set()
+            reports.shutdown(force=True)
+    fitting.result()
+
+
+class _Forward(train.UserCallback):  # type: ignore[misc]
+    def __init__(self, reports: Queue) -> None:
+        self._reports = reports
+
+    def after_report(self, run_context: object, metrics: list[dict[str, Any]], checkpoint: object) -> None:
+        self._reports.put(metrics[0])
 
 
 class _Stopper(tune.Stopper):  # type: ignore[misc]
@@ -81,7 +108,7 @@ class _Pieces(Searcher):  # type: ignore[misc]
             self._running[trial_id] = piece
             Path(self._scratch, piece.branch).write_bytes(pickle.dumps(Parcel(piece.stages)))
             return {"point": piece.trial.point, "branch": piece.branch}
-        return Searcher.FINISHED if self._trials.is_finished else None
+        return None if self._running else Searcher.FINISHED
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self._outcomes |= {trial_id: result} if "diverged" in result else {}

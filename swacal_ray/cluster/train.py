@@ -71,11 +71,13 @@ class Training:
                 with ThreadPoolExecutor(self.copies) as threads:
                     list(threads.map(partial(self.fit, stopped=stopped), wave))
 
+        def lacks_nodes() -> bool:
+            is_behind_others = bool(self.workers.most) and not session.has_reserved_room()
+            return is_behind_others or not self.workers.copies(session.alive_nodes())
+
         session.emit(Status(f"Starting {self.workers}"))
         with silenced("ray.train"):
-            session.watch(
-                work_off, str(self.workers), stopped.set, lambda: not self.workers.copies(session.alive_nodes())
-            )
+            session.watch(work_off, str(self.workers), stopped.set, lacks_nodes)
 
     def fit(self, stages: Sequence[Stage], stopped: Event | None = None) -> None:
         workers, parcel, name = self.workers, Parcel(stages), f"{self.name}-{uuid.uuid4().hex[:8]}"

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 from swacal_ray.deploy.pairing import stored_record
 from swacal_ray.deploy.ranking import rank
-from swacal_ray.errors import InputError, some
+from swacal_ray.errors import DamagedFileError, InputError, some
 from swacal_ray.metrics import spread
 from swacal_ray.redact import redact
 from swacal_ray.reporting.comparison import COLUMNS, print_comparison
 from swacal_ray.run.inventory import model_id_of, runs_at
 from swacal_ray.stages.run_folder import CONFIG, REPORT, RunFolder
 from swacal_ray.store import Folder, Json
+from swacal_ray.sweeps.space import changes_at
 
 _FIGURES = ("n", "accuracy", "confidence", "nll", "ece")
 
@@ -48,12 +49,21 @@ def _finished(places: Sequence[str]) -> dict[RunFolder, Json]:
     passed = []
     for place in places:
         found = runs_at(place)
-        reports |= {run: run.report() for run in found if run.root.has(REPORT)}
+        for run in (run for run in found if run.root.has(REPORT)):
+            try:
+                _identity(run, report := run.report())
+                reports[run] = report
+            except (InputError, DamagedFileError):
+                if len(found) == 1:  # it was asked for by name
+                    raise
         passed += [str(run.root) for run in found if run not in reports] if found else [str(Folder.at(place))]
     if not reports:
         raise InputError(f"{some(passed)} is not a finished run, and holds none: it has no {REPORT}.")
     if passed:
-        print(redact(f"Passed over what is not a finished run: {some(passed)}."), file=sys.stderr)
+        print(
+            redact(f"Passed over what is not a finished, readable run: {some(passed)}."),
+            file=sys.stderr,
+        )
     names = [run.name for run in reports]
     return {
         run: one | {"name": run.name if names.count(run.name) == 1 else str(run.root)} for run, one in reports.items()
@@ -65,7 +75,8 @@ def _identity(run: RunFolder, report: Json) -> Json:
     if not (recorded := run.config().get("run")):
         raise InputError(f"{run.root} has lost its {CONFIG}. Put back the copy that MLflow has.")
     contents = {key: value for key, value in recorded["identity"].items() if value != report["settings"].get(key)}
-    contents.pop("trunk epochs", None)  # follows from the settings
+    for key in ("trunk epochs", *changes_at(dict.fromkeys(report.get("sweep", {}).get("axes", ())))):
+        contents.pop(key, None)  # it follows from the settings, or the winner has its own
     places = {"data": recorded["data"], "shift": report.get("shift_data")}
     return report["settings"] | contents | report["code"] | places
 

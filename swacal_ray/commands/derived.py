@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 from swacal_ray.calibration.decisions import wanted_by
 from swacal_ray.cluster.places import check_outlives_job
 from swacal_ray.config import Flat, Settings, changed, fingerprint
-from swacal_ray.deploy.labelled import NewData, read_new, settings_for
+from swacal_ray.deploy.labelled import NewData, read_new, settings_for, splits_in
 from swacal_ray.deploy.predictor import Predictor
 from swacal_ray.errors import InputError, some
 from swacal_ray.events import Notice, Status
+from swacal_ray.metrics import Ints
 from swacal_ray.reporting.progress import Display
 from swacal_ray.reporting.records import model_record
 from swacal_ray.reporting.tracking import Tracker
 from swacal_ray.run.publication import Publication
-from swacal_ray.stages.run_folder import PAGE, REPORT, RunFolder
+from swacal_ray.stages.run_folder import PAGE, REPORT, USED, RunFolder
 from swacal_ray.store import Folder, Json, check_writable
+from swacal_ray.store.documents import encode_json
 from swacal_ray.store.lease import Lease
 
 Write = Callable[[Publication], Json]
@@ -46,9 +48,12 @@ class Derivation:
         return cls(source, model, settings)
 
     def make(
-        self, data: str, fit: Callable[[NewData], Write], describe: Callable[[Json], tuple[str, str]]
+        self, data: str, fit: Callable[[NewData], tuple[Write, Ints]], describe: Callable[[Json], tuple[str, str]]
     ) -> tuple[RunFolder, dict[str, str]]:
-        """The finished run, and where to look next. `describe` gives a report's verdict and its page."""
+        """The finished run, and where to look next.
+
+        `fit` also says which rows it only tests on. `describe` gives a report's verdict and its page.
+        """
         began, settings, source = time.monotonic(), self.settings, self.source
         target = RunFolder(Folder.at(settings.storage) / str(settings.name))
         if target.root.url == source.root.url or (target.root.names() and not target.is_adapted):
@@ -62,11 +67,13 @@ class Derivation:
             identity = {"data": new.fingerprint, "adapted from": fingerprint(self.model.model_id, settings.recipe)}
             target.check_identity(identity, label := f"{len(new.examples):,} examples ({new.fingerprint})")
             display(Status("Fitting"))
-            write = fit(new)
+            write, tested = fit(new)
+            splits = dict.fromkeys(new.digests, "calib") | {new.digests[row]: "test" for row in tested}
             with Lease(target.root, lambda text: display(Notice(text))) as lease:
                 target.check_identity(identity, label)  # another job may have written it meanwhile
                 out = Publication(guarded := RunFolder(replace(target.root, guard=lease.confirm)))
                 guarded.record(settings, {"data": label, "identity": identity, "adapted_from": source.name})
+                out.write(USED, encode_json({"splits": splits | splits_in(source)}))
                 report = write(out) | {"name": target.name, "data_notes": notes, "files": out.files}
                 report["cost"] = {"train_steps": 0, "seconds": time.monotonic() - began}
                 report["verdict"], page = describe(report)

@@ -45,12 +45,9 @@ def _of_cluster(settings: Settings) -> list[Finding]:
     except InputError as error:
         return [Finding("Ray", False, f"{error} Check cluster.address or RAY_ADDRESS, and that the cluster is up.")]
     with closing(session):
-        return [
-            *look_at_nodes(session, settings, True),
-            *all_reduce(session),
-            tried("places", places),
-            tried("room", room),
-        ]
+        found = look_at_nodes(session, settings, True)
+        may_use_gpus = {finding.is_ok for finding in found if finding.check == GPUS} == {True}
+        return [*found, *all_reduce(session, may_use_gpus), tried("places", places), tried("room", room)]
 
 
 def _tracks(settings: Settings) -> str:

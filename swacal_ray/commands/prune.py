@@ -21,7 +21,7 @@ Doomed = dict[Folder, dict[str, int]]
 _CACHE = ".cache"
 _OF_STAGES = ("trunk", "snapshots", "branches", "checkpoints")
 _OURS = (".safetensors", ".parquet", ".json", ".partial", ".bin")
-_PACK = re.compile(r"(tokens-)?[0-9a-f]{12}")
+_PACK = re.compile(r"[0-9a-f]{12}")
 
 
 def prune(place: str, confirm: Callable[[Sizes], bool]) -> Sizes:
@@ -43,11 +43,28 @@ def prune(place: str, confirm: Callable[[Sizes], bool]) -> Sizes:
         return _removed({folder: files for folder, files in _doomed(run, storage).items() if folder in shown})
 
 
+def what_is_given_up(place: str) -> list[str]:
+    """Besides the losing methods."""
+    report = RunFolder(Folder.at(place).impatient()).last_report()
+    losses = {
+        "This sweep has trials left, and cannot go on with them afterwards.": report.get("fingerprint", "") is None,
+        "This run is of format 1. To add `unknown`, `monitor` and `adapt`, first repeat the command that trained it "
+        "with eval.unknown_share=0.05. Afterwards that takes training it again.": report.get("format") == 1,
+    }
+    return [text for text, applies in losses.items() if applies]
+
+
 def _doomed(run: RunFolder, storage: Folder) -> Doomed:
     others, config = [other for other in runs_in(storage) if other.root.url != run.root.url], run.config()
-    named = {file for other in others for file in _weights_named_by(other)}
-    own = {run.root / name: _our_files(run.root / name) for name in _OF_STAGES}
-    own = {folder: {f: n for f, n in files.items() if (folder / f).url not in named} for folder, files in own.items()}
+    named = [file for other in others for file in _weights_named_by(other)]
+
+    def is_named(path: str) -> bool:  # by its end alone, as a relative path may start anywhere
+        return any(f"/{file}".endswith(f"/{path}") for file in named)
+
+    own = {
+        run.root / name: {f: size for f, size in _our_files(run.root / name).items() if not is_named(f"{name}/{f}")}
+        for name in _OF_STAGES
+    }
     packs = [] if config["data"]["cache"] else config["run"].get("packs", [])
     return {folder: files for folder, files in own.items() if files} | _unused_packs(storage, packs, others)
 
@@ -63,7 +80,7 @@ def _unused_packs(storage: Folder, packs: list[str], runs: list[RunFolder]) -> D
 
 def _weights_named_by(run: RunFolder) -> list[str]:
     model = _config_of(run).get("model", {})
-    return [Folder.at(model[key]).url for key in ("checkpoint", "pretrained") if isinstance(model.get(key), str)]
+    return [model[key] for key in ("checkpoint", "pretrained") if isinstance(model.get(key), str)]
 
 
 def _config_of(run: RunFolder) -> dict[str, Any]:

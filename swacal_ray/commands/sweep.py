@@ -12,7 +12,7 @@ from swacal_ray.reporting.records import sweep_parent, sweep_records, trial_reco
 from swacal_ray.run.graph import Graph
 from swacal_ray.stages.run_folder import RunFolder
 from swacal_ray.store import Json
-from swacal_ray.sweeps.search import Grid
+from swacal_ray.sweeps.search import Grid, budget
 from swacal_ray.sweeps.space import is_sampled, label
 from swacal_ray.sweeps.trials import Trial, Trials
 from swacal_ray.sweeps.variants import Variants
@@ -30,8 +30,11 @@ def sweep(settings: Settings) -> tuple[RunFolder, dict[str, str]]:
     """The finished run, and where to look next."""
     if settings.eval.extra_methods:
         raise InputError(
-            "A sweep leaves eval.extra_methods out. Add them to its winner with `swacal train` and the winner's "
-            "settings, which takes over all that the sweep has trained."
+            "A sweep leaves eval.extra_methods out. Add them afterwards, with `swacal train` and the winner's settings."
+        )
+    if settings.sweep.minutes and settings.sweep.deadline_minutes:
+        raise InputError(
+            "Give sweep.minutes, after which a sweep is finished, or sweep.deadline_minutes, which pauses it."
         )
     grid = None if is_sampled(settings) else Grid(settings)  # checks every point before Ray starts
     with Driver(settings) as driver:
@@ -45,7 +48,7 @@ def sweep(settings: Settings) -> tuple[RunFolder, dict[str, str]]:
         averaging = [method.name for stage in typical.averaging for method in stage.evaluation.methods]
         if not set(settings.sweep.methods) <= set(averaging):
             raise InputError(f"sweep.methods takes some of {', '.join(averaging)}.")
-        last = Report(base, typical.calibrations, driver.began, is_sweep=True)
+        last = Report(base, typical.calibrations, driver.began, True, variants.searched_contents())
         report = last.record() or _complete(typical, last, variants, grid, driver)
         return base.run, driver.publish(base, lambda: sweep_records(base, report))
 
@@ -80,14 +83,14 @@ def _complete(typical: Graph, last: Report, variants: Variants, grid: Grid | Non
 
     trials.on_start, trials.on_close = prepare, announce
     options = base.settings.sweep
-    minutes = min(filter(None, (options.minutes, options.deadline_minutes)), default=None)
+    minutes = options.minutes or options.deadline_minutes
     deadline = minutes and driver.began + 60 * minutes
     if not training:
         _work_here(trials, driver, deadline)
     elif not trials.is_finished:
         from swacal_ray.cluster.sweep import tune_trials
 
-        most = len(trials.waiting()) if grid else max(options.trials // _MOST_SAMPLED_AT_ONCE, 1)
+        most = len(trials.waiting()) if grid else max(budget(base.settings) // _MOST_SAMPLED_AT_ONCE, 1)
         trials.width = min(training.copies, options.concurrency or most)
         driver.display(Notice(f"Sweep: {trials.width} at a time, on {training.workers}"))
         tune_trials(driver.session, training, trials, deadline)
@@ -97,7 +100,7 @@ def _complete(typical: Graph, last: Report, variants: Variants, grid: Grid | Non
 
 def _trials(variants: Variants, grid: Grid | None) -> Trials:
     base, options = variants.base, variants.base.settings.sweep
-    is_large = (grid.left if grid else options.trials) >= _ENOUGH_TO_STOP
+    is_large = (grid.left if grid else budget(base.settings)) >= _ENOUGH_TO_STOP
     stops_early = bool(options.over) and is_large if options.stop_early is None else options.stop_early
     if grid and not stops_early:
         return Trials(variants, grid)

@@ -91,10 +91,10 @@ def _coarsely_alike(sketches: Sketches) -> tuple[Rows, Rows]:
     frequency, count = np.hypot(*np.indices(SHAPE[1:])), len(sketches)
     coarse = (frequency < 6.1) / np.sqrt(np.maximum(frequency, 1))
     both = _unit(np.concatenate([sketches * coarse, _turned(sketches, _MIRRORED) * coarse]) + 1e-9)
-    pairs, rivals = [], []
+    pairs, rivals = list[Rows](), list[Rows]()
     for rows in np.array_split(np.arange(count), -(-count // 512)):
         gaps = 1 - both[rows] @ both.T
-        gaps[np.arange(len(rows))[:, None], rows[:, None] + [0, count]] = np.inf
+        np.put_along_axis(gaps, np.column_stack([rows, rows + count]), np.inf, axis=1)
         nearest = np.argpartition(gaps, _MOST_COPIES, axis=1)[:, : _MOST_COPIES + 1]
         nearest = np.take_along_axis(nearest, np.take_along_axis(gaps, nearest, 1).argsort(axis=1), 1)
         gaps = np.take_along_axis(gaps, nearest, 1)

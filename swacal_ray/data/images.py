@@ -26,7 +26,7 @@ FROM_DICOM = "Convert DICOM to 16-bit PNG, as with `dcmj2pnm +on2 in.dcm out.png
 
 MAX_PIXELS = 150_000_000
 _SUBFILE_TYPE = 254  # a TIFF tag, whose lowest bit marks a smaller copy of another page
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
 
 
 class UnreadableError(ValueError):
@@ -36,7 +36,7 @@ class UnreadableError(ValueError):
 def decode(data: bytes, size: int, framing: Framing) -> NDArray[np.uint8]:
     """The picture as (size, size, 3)."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as image:
             _open_only_page(image)
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
@@ -73,7 +73,7 @@ def _without_text(png: bytes) -> bytes:
 
 def deep_range(data: bytes) -> tuple[float, float, float] | None:
     """The lowest and highest value of a grey picture of over 8 bits, and the one that would become white."""
-    with suppress(UnidentifiedImageError, ValueError), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+    with suppress(UnidentifiedImageError, ValueError), Image.open(io.BytesIO(data), formats=FORMATS) as image:
         if image.mode.startswith(("I", "F")):
             return float((values := np.asarray(image)).min()), float(values.max()), 1 if image.mode == "F" else 65535
     return None

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import posixpath
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,19 +17,22 @@ from PIL import Image, ImageOps
 
 from swacal_ray.config import fingerprint
 from swacal_ray.config.sections import Data
+from swacal_ray.data.images import FORMATS
 from swacal_ray.data.sources.columns import PATHS, title_of
 from swacal_ray.data.tables import column_name
 from swacal_ray.errors import InputError, some
 from swacal_ray.store import Folder
 
 _PICTURES = ("image", "img", "bytes", "picture", "video")
-_NAMES_KEPT = 3  # of a path's last parts, which may show a group
+_OF_PNG = ("1", "L", "P", "RGB", "RGBA", "I;16")
+_NAMES = [name for name in PATHS if not name.endswith("id") and name != "video"]  # those may be groups
 
 
 def as_file(picture: Any, kind: str, upright: bool = True) -> bytes:
     """A PIL image or an array as a TIFF or PNG file. An image that is still unread is its own file."""
     if isinstance(picture, Image.Image):
-        if getattr(picture, "tile", None) and (file := getattr(picture, "fp", None)) and not picture.tell():
+        is_whole_file = picture.format in FORMATS and not getattr(picture, "is_animated", False)
+        if is_whole_file and getattr(picture, "tile", None) and (file := getattr(picture, "fp", None)):
             file.seek(0)
             return file.read()
         image = ImageOps.exif_transpose(picture) if upright else picture.copy()
@@ -36,7 +40,7 @@ def as_file(picture: Any, kind: str, upright: bool = True) -> bytes:
     else:
         image = Image.fromarray(_checked(np.asarray(picture)))
     image.info = {}
-    image.save(file := io.BytesIO(), kind, compress_level=1)
+    image.save(file := io.BytesIO(), kind if image.mode in _OF_PNG else "TIFF", compress_level=1)
     return file.getvalue()
 
 
@@ -54,7 +58,12 @@ def _checked(pixels: Any) -> Any:
 def stored_table(table: Any, data: Data, folder: Folder) -> dict[str, str]:
     """Writes a manifest, and any pictures that the table holds. Returns the settings by which they are read."""
     rows: list[dict[str, str]] = []
-    pictures, seen, given, root = folder / "pictures", Counter[str](), _rows_of(table), data.path or str(Folder.at("."))
+    pictures, seen, given, root = (
+        folder / "pictures",
+        Counter[tuple[str, str]](),
+        _rows_of(table),
+        data.path or str(Folder.at(".")),
+    )
 
     def keep(name: str, content: bytes) -> None:
         if not pictures.has(name):
@@ -66,11 +75,12 @@ def stored_table(table: Any, data: Data, folder: Folder) -> dict[str, str]:
             for row in batch:
                 rows.append(texts := {str(title): _text(cell) for title, cell in row.items() if _is_plain(cell)})
                 if found := _picture_in(row, data):
-                    title = title_of(list(texts), [column_name(data.path_column), *PATHS[:-1]])
-                    parts = (texts.pop(title) if title else found[1]).replace("\\", "/").split("/")[-_NAMES_KEPT:]
-                    name = "/".join([hashlib.sha256(found[0]).hexdigest()[:16], *(p for p in parts if p.strip("."))])
-                    seen[name] += 1
-                    name = name.replace("/", f"-{seen[name]}/", 1) if seen[name] > 1 else name
+                    title = title_of(list(texts), [column_name(data.path_column), *_NAMES])
+                    *folders, last = (texts.pop(title) if title else found[1]).replace("\\", "/").split("/")
+                    (stem, suffix), digest = posixpath.splitext(last), hashlib.sha256(found[0]).hexdigest()
+                    name = "/".join([*(part for part in folders if part.strip(".") and ":" not in part), stem])
+                    seen[name, digest] += 1
+                    name = f"{name}~{_as_letters(digest)}{'~' * (seen[name, digest] - 1)}{suffix}"
                     files[name], texts[data.path_column], root = found[0], name, pictures.url
             list(threads.map(keep, files, files.values()))
     if not rows:
@@ -79,6 +89,11 @@ def stored_table(table: Any, data: Data, folder: Folder) -> dict[str, str]:
     columns = {title: [row.get(title, "") for row in rows] for title in titles}
     folder.write_table(name := f"table-{fingerprint(columns)}.parquet", pa.table(columns))
     return {"data.manifest": (folder / name).url, "data.path": root}
+
+
+def _as_letters(digest: str) -> str:
+    """Digits in a file's name might be taken for the number of a frame or of a patient."""
+    return digest[:16].translate(str.maketrans("0123456789", "ghijklmnop"))
 
 
 def _rows_of(table: Any) -> Iterator[Mapping[Any, Any]]:

@@ -95,7 +95,7 @@ class Pack:
         with ThreadPoolExecutor(min(max(_BYTES_IN_FLIGHT // largest, 1), threads)) as pool:
             digests, records, faults = zip(*pool.map(lambda source: self.record(source, read), sources), strict=True)
         data, ends = b"".join(records), np.cumsum(list(map(len, records)))
-        whole, looks = zlib.crc32(data), [self._look(record) for record in records]
+        whole, looks = zlib.crc32(data), [self.look(record) for record in records]
         spans = [number] * len(ends), [whole] * len(ends), np.r_[0, ends[:-1]], ends, list(map(zlib.crc32, records))
         index = {"source": sources, "stamp": stamps, "digest": digests, "fault": pa.array(faults, pa.string())}
         index |= dict(zip(("sketch", "darkest", "brightest"), zip(*looks, strict=True), strict=True))
@@ -104,7 +104,7 @@ class Pack:
             f"{_INDEX}{number:012x}.parquet", pa.table(index | dict(zip(SPAN_COLUMNS, spans, strict=True)))
         )
 
-    def _look(self, record: bytes) -> tuple[bytes, int, int]:
+    def look(self, record: bytes) -> tuple[bytes, int, int]:
         """Its sketch, and its darkest and brightest value."""
         if not record:
             return b"", 255, 0

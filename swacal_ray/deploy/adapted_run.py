@@ -2,7 +2,7 @@
 
 from swacal_ray.calibration.decisions import with_outcomes
 from swacal_ray.calibration.fitted import Evaluated
-from swacal_ray.config.sections import Decide
+from swacal_ray.config import Settings
 from swacal_ray.deploy.adapting import UNCHANGED, Adapted
 from swacal_ray.methods.card import Card, read_card, read_named
 from swacal_ray.methods.reference import Reference
@@ -17,10 +17,15 @@ from swacal_ray.store.documents import encode_table
 
 
 def results_of(
-    adapted: Adapted, source: Folder, test: Evaluated | None, wanted: Decide, bins: int, out: Publication
+    adapted: Adapted,
+    source: Folder,
+    test: Evaluated | None,
+    digests: dict[str, str],
+    settings: Settings,
+    out: Publication,
 ) -> Json:
     """`source` is the former `model/`. Without a `test` split, the cross-fitted predictions stand in for one."""
-    before, classes = copied(source, out), adapted.model.classes
+    before, classes, bins = copied(source, out), adapted.model.classes, settings.eval.bins
     tested = {
         name: adapted.predictions(name, test) if test else adapted.marked(option.cross_fitted)
         for name, option in adapted.options.items()
@@ -41,13 +46,12 @@ def results_of(
             "blueprint": _blueprint(card),
         }
 
-    chosen, (rules, refusals) = tested[adapted.selected], adapted.certified(wanted)
+    chosen, (rules, refusals) = tested[adapted.selected], adapted.certified(settings.decide)
     card = cards[adapted.selected].but(decisions=with_outcomes(rules, chosen, classes))
     card = write_card(card, adapted.evidence, Reference.of(adapted.calib or adapted.val), out)
     for name, predictions in tested.items():
-        table = (
-            with_model_id(predictions.to_table(), card.model_id) if name == adapted.selected else predictions.to_table()
-        )
+        table = predictions.to_table().append_column("digest", [[digests[one] for one in predictions.ids]])
+        table = with_model_id(table, card.model_id) if name == adapted.selected else table
         out.write(f"predictions/{name}.test.parquet", encode_table(table))
     splits = {"val": adapted.val, "calib": adapted.calib, "test": test}
     return {

@@ -17,6 +17,7 @@ from swacal_ray.data.images import SUFFIXES
 from swacal_ray.data.listing import find_clips, list_files, walk
 from swacal_ray.data.manifest import locate
 from swacal_ray.data.sources.columns import PATHS, title_of
+from swacal_ray.data.sources.label_table import files_named
 from swacal_ray.data.tables import TABLES, read_rows, text_lines
 from swacal_ray.errors import InputError, StorageError, some
 from swacal_ray.redact import redact_uri
@@ -109,8 +110,11 @@ def _listed(location: str, home: Folder) -> list[tuple[str, str]]:
         return [locate(root, name.replace("\\", "/")) for name in names]
 
     is_beside = not home.is_local or any(folder.has(name) for folder, name in places(home, names[:20]))
-    found = places(home if is_beside else Folder.at("."), names)
-    return [(name, (folder / file).url) for name, (folder, file) in zip(names, found, strict=True)]
+    root, files = home if is_beside else Folder.at("."), names
+    if location.lower().endswith(TABLES) and not any(map(suffix, names)):  # ids, which are found as in training
+        found = files_named(root := home, names)
+        files = [file if stamp else name for name, (file, stamp) in zip(names, found, strict=True)]
+    return [(name, (folder / file).url) for name, (folder, file) in zip(names, places(root, files), strict=True)]
 
 
 class _ParquetWriter:

@@ -12,7 +12,9 @@ import numpy as np
 from swacal_ray.calibration.base import Outputs
 from swacal_ray.calibration.fitted import Evaluated
 from swacal_ray.config import Flat, Settings, build, changed, fingerprint, flatten
+from swacal_ray.config.sections import Data
 from swacal_ray.data.dataset import UNKNOWN
+from swacal_ray.data.duplicates import SHAPE, near_copies
 from swacal_ray.data.manifest import Example, Manifest
 from swacal_ray.data.pack import Pack
 from swacal_ray.data.packing import refusal
@@ -23,10 +25,10 @@ from swacal_ray.environment import cores
 from swacal_ray.errors import DamagedFileError, InputError, SwacalError, some
 from swacal_ray.events import Counted, Emit
 from swacal_ray.metrics import Ints, Predictions
-from swacal_ray.stages.run_folder import RunFolder
+from swacal_ray.stages.run_folder import USED, RunFolder
 
 READING = tuple(f"data.{name}" for name in ("path_column", "label_column", "split_column", "group_column"))
-READING += "data.path", "data.image_column", "data.source", "data.skip_bad", "eval.bins"
+READING += "data.path", "data.image_column", "data.source", "data.skip_bad", "data.find_copies", "eval.bins"
 """The settings that still matter once a model is trained."""
 
 
@@ -68,11 +70,11 @@ def read_new(
         manifest = read_other(
             location, settings, path=None if root == location else root, split_column=settings.data.split_column
         )
-        return _predicted(location, manifest, settings.data.skip_bad, run, model, emit, only_test)
+        return _predicted(location, manifest, settings.data, run, model, emit, only_test)
 
 
 def _predicted(
-    location: str, manifest: Manifest, skip_bad: bool, run: RunFolder, model: Predictor, emit: Emit, only_test: bool
+    location: str, manifest: Manifest, data: Data, run: RunFolder, model: Predictor, emit: Emit, only_test: bool
 ) -> NewData:
     tested = [example for example in manifest.examples if example.split == "test" and only_test]
     examples, notes = tested or manifest.examples, list(manifest.notes)
@@ -84,16 +86,19 @@ def _predicted(
             f"with some of: {some(model.classes, 10)}. {some(manifest.faults, 3)}".strip()
         )
 
-    digests, outputs, faults = _outputs(manifest, examples, model, emit)
-    if faults and not (skip_bad and any(e.label in model.classes for e in digests)):
+    digests, sketches, outputs, faults = _outputs(manifest, examples, model, emit)
+    if faults and not (data.skip_bad and any(e.label in model.classes for e in digests)):
         raise refusal(faults, manifest.advice)
     notes += [f"Skipped {len(faults):,} bad {model.codec.noun}(s): {some(faults, 3)}."] * bool(faults)
-    if seen := len(digests_in(run, but=("test", "open")) & set(digests.values())):
+    splits = splits_in(run)
+    if seen := sum(splits.get(digest, "test") not in ("test", "open") for digest in set(digests.values())):
         notes.append(f"The model was trained or calibrated on {seen:,} of these files, which flatters results.")
 
     examples, index = list(digests), {name: number for number, name in enumerate(model.classes)}
     labels = np.array([index.get(example.label, UNKNOWN) for example in examples], np.int64)
-    whole, units = Outputs.joined(outputs), find_units(examples, list(digests.values()))
+    looks = np.frombuffer(sketches, np.int8).reshape(-1, *SHAPE)
+    copies = near_copies(looks, bool(model.codec.frames)).tolist() if data.find_copies else []
+    whole, units = Outputs.joined(outputs), find_units(examples, list(digests.values()), copies)
     if not whole.logits.isfinite().all():
         raise SwacalError(f"{examples[whole.logits.isfinite().all(1).int().argmin()].id} has no answer: {NOT_FINITE}.")
     plain = Predictions([example.id for example in examples], labels, whole.logits.numpy(), units)
@@ -103,10 +108,11 @@ def _predicted(
 
 def _outputs(
     manifest: Manifest, examples: Sequence[Example], model: Predictor, emit: Emit
-) -> tuple[dict[Example, str], list[Outputs], list[str]]:
-    """The digest of each example that can be read, the outputs batch by batch, and what is wrong with the others."""
+) -> tuple[dict[Example, str], bytes, list[Outputs], list[str]]:
+    """The digest and the sketch of each example that can be read, the outputs by batch, and the others' faults."""
     assert manifest.read is not None
-    record = partial(Pack(manifest.root, len(examples), model.codec).record, read=manifest.read)
+    pack, sketches = Pack(manifest.root, len(examples), model.codec), list[bytes]()
+    record = partial(pack.record, read=manifest.read)
     digests, outputs, faults = dict[Example, str](), [], list(manifest.faults)
     with ThreadPoolExecutor(cores() if manifest.root.is_local else 16) as threads:
         for start in range(0, len(examples), model.batch_size):
@@ -116,15 +122,15 @@ def _outputs(
             faults += [e.fault(one.fault) for e, one in records.items() if one.fault]
             if whole := {example: one for example, one in records.items() if not one.fault}:
                 digests |= {example: one.digest for example, one in whole.items()}
+                sketches += [pack.look(one.data)[0] for one in whole.values()]
                 outputs.append(model.outputs(model.codec.decode([one.data for one in whole.values()])))
-    return digests, outputs, faults
+    return digests, b"".join(sketches), outputs, faults
 
 
-def digests_in(run: RunFolder, but: tuple[str, ...] = ()) -> set[str]:
-    """Of the files in a run's splits."""
-    digests: set[str] = set()
-    for name in (name for name in run.root.names() if name.startswith("splits-")):
-        with suppress(DamagedFileError):
-            rows = run.root.read_table(name).to_pylist()
-            digests |= {row["digest"] for row in rows if row["split"] not in but}
-    return digests
+def splits_in(run: RunFolder) -> dict[str, str]:
+    """The split of each file that a run has used, or one that it was made from, by its digest."""
+    splits: dict[str, str] = run.root.read_json(USED)["splits"] if run.root.has(USED) else {}
+    for name in (name for name in run.root.names() if name.lstrip(".").startswith("splits-")):
+        with suppress(DamagedFileError):  # it has a twin
+            splits |= {row["digest"]: row["split"] for row in run.root.read_table(name).to_pylist()}
+    return splits

@@ -28,7 +28,8 @@ Loaded = tuple[Model, Evidence, Evidence]
 
 HOW_TO_GET_NOVELTY = (
     "It was stored in format 1. To add `novelty`, `unknown`, `monitor` and `adapt`, repeat the command that trained it "
-    "with name=NAME eval.unknown_share=0.05, where NAME is that of the run's folder. That trains nothing again."
+    "with name=NAME eval.unknown_share=0.05, where NAME is that of the run's folder. "
+    "Unless it was pruned, that trains nothing again."
 )
 _TRAIN_AGAIN = "Repeat the command that trained it, which makes what is missing."
 

@@ -18,14 +18,22 @@ from swacal_ray.store import Json
 class Report(Stage):
     """The driver runs it, once the workers have gone. `report.json` is its record, and marks the run as finished."""
 
-    def __init__(self, plan: Plan, calibrations: Sequence[Stage], began: float = 0, is_sweep: bool = False) -> None:
-        """`began` is when the command did, by `time.monotonic`."""
+    def __init__(
+        self,
+        plan: Plan,
+        calibrations: Sequence[Stage],
+        began: float = 0,
+        is_sweep: bool = False,
+        searched: Sequence[Json] = (),
+    ) -> None:
+        """`began` is when the command did, by `time.monotonic`. `searched` is the content of a sweep's files."""
         super().__init__(plan, "report", calibrations)
-        self._began = began
+        self._began, self._searched = began, {"searched": searched} if searched else {}
         self.reads = (*REPORTED, "sweep") if is_sweep else REPORTED
 
     def values(self) -> Json:
-        return {"is_sweep": "sweep" in self.reads, "columns": [split.extra for split in self.plan.held_out.values()]}
+        columns = [split.extra for split in self.plan.held_out.values()]
+        return {"is_sweep": "sweep" in self.reads, "columns": columns} | self._searched
 
     @property
     def fingerprint(self) -> str:
@@ -40,6 +48,8 @@ class Report(Stage):
         """The stored report, if it answers these settings and all that goes with it is there."""
         run, report = self.plan.run, self.plan.run.last_report()
         if report.get("fingerprint") != self.fingerprint or not is_whole(run, report):
+            return None
+        if run.is_pruned and self.plan.settings.replace:
             return None
         is_described = run.is_whole(self.plan.dataset.cut) and self.facts.items() <= run.config()["run"].items()
         return report if is_described or report["format"] == 1 else None

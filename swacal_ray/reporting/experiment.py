@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from swacal_ray.config import Settings
+from swacal_ray.config import Settings, fingerprint
 from swacal_ray.reporting.record import Point, Record
 from swacal_ray.reporting.serving import log_model
 from swacal_ray.reporting.tracking_uri import is_server, sqlite_file
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 _KEY, _PARENT, _CURRENT, _NAME = "swacal.key", "mlflow.parentRunId", "swacal.current", "mlflow.runName"
+_FIGURES = "swacal.figures"  # tells whether a child has changed, without reading its metrics
 _KIND = "custom_model_development"  # makes MLflow's pages open on training runs, not on traces
 _LONGEST_VALUE = 6000  # MLflow's limit for a parameter
 
@@ -74,7 +75,7 @@ class Experiment:
             for run in self._search(f"tags.`{_PARENT}` = '{parent}' and attributes.status = 'RUNNING'"):
                 self.client.delete_run(run.info.run_id)  # it was cut off while it was written
         for child in children:
-            tags = _tags_of(child) | {_KEY: child.key, _PARENT: parent}
+            tags = _tags_of(child) | {_KEY: child.key, _PARENT: parent, _FIGURES: fingerprint(child.points)}
             run_id, stored = self._children[parent].get(child.key, ("", {}))
             if not run_id:
                 run_id = self.client.create_run(self.id, run_name=child.name, tags=tags).info.run_id
@@ -82,6 +83,10 @@ class Experiment:
                 self._log_files(run_id, child)
                 self.client.set_terminated(run_id, child.status)
             elif not tags.items() <= stored.items():
+                if stored.get(_FIGURES) != tags[_FIGURES]:
+                    self._logged = {key: steps for key, steps in self._logged.items() if key[0] != run_id}
+                    known = self.client.get_run(run_id).data.metrics
+                    self.log(run_id, [point for point in child.points if known.get(point.metric) != point.value])
                 self._log_files(run_id, child)
                 self.client.log_batch(run_id, tags=[RunTag(k, v) for k, v in tags.items() if stored.get(k) != v])
             self._children[parent][child.key] = run_id, tags

@@ -78,6 +78,7 @@ def sweep_records(base: Plan, report: Json) -> tuple[Record, list[Record]]:
 def trial_records(base: Plan, rows: Iterable[Json], winner: tuple[set[str], str] | None = None) -> list[Record]:
     """`winner` holds the winner's stages and its method, once the sweep has one."""
     parent, swept, records = sweep_parent(base), space(base.settings), []
+    no_cycles = _NO_CYCLES | {key: 0 for key in swept if key.startswith("swa.")}
     for row in rows:
         params = {key: row[key] for key in (*AXES, *swept, "snapshots", "method") if key in row}
         metrics = _metrics(row) | {f"scaled_{name}": value for name, value in _metrics(row["scaled"]).items()}
@@ -85,7 +86,7 @@ def trial_records(base: Plan, rows: Iterable[Json], winner: tuple[set[str], str]
         name = f"{row['method']} {label({axis: row[axis] for axis in swept if axis in row})}".strip()
         child = _child(parent, name, params, metrics, row, selected)
         # A diagram takes longer than all else of a child, so only the winner has one.
-        records.append(replace(child, params=_NO_CYCLES | params, files=child.files if selected else dict))
+        records.append(replace(child, params=no_cycles | params, files=child.files if selected else dict))
     return records
 
 

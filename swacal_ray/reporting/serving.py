@@ -60,7 +60,10 @@ def log_model(client: "MlflowClient", experiment: str, run_id: str, record: Reco
         key: str(value)[:6000]
         for key, value in {**record.params, "method": spec.method, "model_id": spec.model_id}.items()
     }
-    logged = client.create_logged_model(experiment, re.sub(r"[/:.%\"']", "_", record.name), run_id, params=params)
+    # Format 1 gave a run's model this name, and the latest of that name is what `runs:/RUN_ID/model` finds.
+    is_taken = client.search_logged_models([experiment], f"name = 'model' and source_run_id = '{run_id}'")
+    name = "model" if is_taken else re.sub(r"[/:.%\"']", "_", record.name)
+    logged = client.create_logged_model(experiment, name, run_id, params=params)
     now = int(1000 * time.time())
     client.log_batch(run_id, [Metric(name, value, now, 0, logged.model_id) for name, value in record.figures.items()])
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # for want of an example

@@ -18,7 +18,7 @@ from swacal_ray.store.seal import is_broken, seal_of
 from swacal_ray.version import __version__
 
 CONFIG, REPORT, PAGE, INPUTS = "config.yaml", "report.json", "report.html", "inputs.png"
-LABEL_ISSUES, PRUNED = "label_issues.csv", "pruned.json"
+LABEL_ISSUES, PRUNED, USED = "label_issues.csv", "pruned.json", "used.json"
 _LIBRARIES = ("torch", "torchvision", "timm", "ray", "mlflow", "numpy", "pillow")
 
 

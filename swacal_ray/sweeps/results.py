@@ -54,7 +54,7 @@ def sweep_results(trials: Trials) -> tuple[Graph, Candidate, Json]:
     extra: Json = {"cost": {"train_steps": sum((paused | trained).values())}, "sweep": summary}
     pairs = max(len(finished) * (len(finished) - 1) // 2, 1)  # any of which might have been the best and its rival
     extra["trials"] = [row for one, its in finished for row in rows(its, one.candidates, predicted["val"], pairs)]
-    is_final = (has_budget or trials.is_finished) and not trials.errors  # else there is more to do, or to try again
+    is_final = has_budget or (trials.is_finished and not trials.errors)  # else there is more to do, or to try again
     return graph, winner, extra | ({} if is_final else {"fingerprint": None})
 
 
@@ -73,8 +73,10 @@ def rows(
     """A row for each method of one branch: its settings, its results, and those with its best calibration."""
     plan, settings, reference = graph.plan, graph.plan.settings, reference_of(graph)
     values: Json = {"seed": settings.seed, "start": settings.swa.start, "lr": settings.lr}
-    values |= {key: value for key, value in flatten(settings.resolved()).items() if key in settings.sweep.over}
-    if candidates[0].facts["averages"]:
+    averages, resolved = candidates[0].facts["averages"], flatten(settings.resolved())
+    of_cycles = [key for key in resolved if key.startswith("swa.") and key != "swa.start"]
+    values |= {key: resolved[key] for key in settings.sweep.over if averages or key not in of_cycles}
+    if averages:
         values |= {"shape": settings.swa.shape, "peak_lr": settings.peak_lr, "floor_lr": settings.floor_lr}
         values |= {"cycle_epochs": settings.cycle_epochs, "snapshots": settings.cycles}
 

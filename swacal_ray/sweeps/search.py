@@ -40,6 +40,11 @@ def grid(settings: Settings) -> list[Point]:
     return points
 
 
+def budget(settings: Settings) -> int:
+    """The most points that a sampler draws."""
+    return MOST_POINTS if settings.sweep.minutes else settings.sweep.trials
+
+
 class Grid:
     learns = False
 

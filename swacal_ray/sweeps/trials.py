@@ -73,6 +73,8 @@ class Trials:
         self.on_close: Callable[[Trial], None] = lambda trial: None
         self.base, self.search, self._variants, self._goes_on = variants.base, search, variants, goes_on
         self._pieces: dict[str, Piece] = {}
+        self._offers: list[Piece] = []
+        """A branch that several trunks share is here for each, as it waits for other rungs under each."""
         self._running: set[str] = set()
         self._stops: dict[str, Rung] = {}
         self._refill()
@@ -84,7 +86,10 @@ class Trials:
     def waiting(self) -> list[Piece]:
         """All that are still to be finished."""
         ended, barred = self.done | self.errors.keys(), self.errors.keys() | self._stops.keys()
-        return [piece for branch, piece in self._pieces.items() if branch not in ended and not piece.needs & barred]
+        first: dict[str, Piece] = {}
+        for piece in (one for one in self._offers if one.branch not in ended and not one.needs & barred):
+            first.setdefault(piece.branch, piece)
+        return list(first.values())
 
     def start_next(self) -> Piece | None:
         """One that can start now, if there is one. It counts as running until `end` is called."""
@@ -93,7 +98,11 @@ class Trials:
             if piece.branch not in self._running and piece.needs <= self.done:
                 assert piece.trial.graph is not None
                 self._running.add(piece.branch)
-                self.on_start(piece.trial.graph)
+                try:
+                    self.on_start(piece.trial.graph)
+                except InputError as error:  # such as a network that cannot be built at that size
+                    self.end(piece, str(error))
+                    return self.start_next()
                 return piece
         return None
 
@@ -142,15 +151,19 @@ class Trials:
     def _look_up(self, trial: Trial, graph: Graph) -> None:
         """Learn from the run folder what an earlier command did. What needs no workers is done at once."""
         everything = [*(rungs_of(graph) if self._goes_on else ()), *graph.stages]
-        for branch in dict.fromkeys(stage.branch for stage in everything if stage.branch not in self._pieces):
+        for branch in dict.fromkeys(stage.branch for stage in everything):
             stages = [stage for stage in everything if stage.branch == branch]
-            self._pieces[branch] = piece = Piece(trial, stages, _needs(stages, everything) - {branch})
-            left = pending(stages)
+            piece = Piece(trial, stages, _needs(stages, everything) - {branch})
+            known = self._pieces.setdefault(branch, piece)
+            self._offers += [piece] * (known is piece or known.needs != piece.needs)
+            if known is not piece:
+                continue
+            left, trunk = pending(stages), [stage.trunk for stage in stages if isinstance(stage, Rung)]
             if not any(stage.needs_workers for stage in left):
                 work_here(left, graph.plan.settings.cluster, lambda event: None)
                 self._finish(piece)
-            elif stages[0].home.has(FAILURE):
-                self.errors[branch] = stages[0].home.read_json(FAILURE)["error"]
+            elif failed := [stage.home for stage in (stages[0], *trunk) if stage.home.has(FAILURE)]:
+                self.errors[branch] = failed[0].read_json(FAILURE)["error"]
 
     def _close_trials(self) -> None:
         for number, trial in enumerate(self.all):

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from swacal_ray.config import Settings, fingerprint, settings_of
+from swacal_ray.config import Flat, Settings, changed, fingerprint, settings_of
 from swacal_ray.data.dataset import Dataset
 from swacal_ray.errors import InputError
 from swacal_ray.run.graph import Graph
 from swacal_ray.run.planning import completed, contents_of
 from swacal_ray.stages.plan import Plan
-from swacal_ray.sweeps.space import Point, changes_at, label
+from swacal_ray.sweeps.space import Point, changes_at, label, space
 
 Datasets = tuple[Dataset, Dataset | None]
 _NAME_FILES = {"model.name", "model.pretrained", "train.optimizer", "augment.policy"}
@@ -29,6 +29,12 @@ class Variants:
         except InputError as error:
             raise InputError(f"In the sweep, at {label(point)}: {error}") from None
         return graph
+
+    def searched_contents(self) -> list[Flat]:
+        """The digests of the weights and the code that the values of an axis name. One that is missing is refused."""
+        settings, axes = self.base.settings, space(self.base.settings)
+        points = ({key: value} for key in sorted(_NAME_FILES & axes.keys()) for value in axes[key])
+        return [contents_of(completed(changed(settings, point))) for point in points]
 
     def _plan_at(self, point: Point) -> Plan:
         plan = self.base.with_settings(changes_at(point))

@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from PIL import Image, ImageOps
 
 import swacal_ray
 from runs import at_step, killed_at
@@ -92,18 +93,20 @@ def test_a_run_whose_model_is_damaged_is_not_pruned(finished, tmp_path):
 
 
 @pytest.mark.slow
-def test_what_another_run_uses_stays_until_that_is_pruned_too(images, tmp_path):
+def test_what_another_run_uses_stays_until_that_is_pruned_too(images, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     quick = "train.epochs=4", "model.name=own_networks:small"
     first = Path(run_here(tiny(images, tmp_path, *quick, "name=a"))[0].run.root.url)
     (weights,) = first.glob("branches/sgd*/final.safetensors")
-    run_here(tiny(images, tmp_path, *quick, "name=b", f"model.pretrained={weights}"))
+    run_here(tiny(images, tmp_path, *quick, "name=b", f"model.pretrained={weights.relative_to(tmp_path)}"))
+    monkeypatch.chdir(first)
     swacal_ray.prepare("cifar10", {"data.path": images, "storage": tmp_path, "cluster.executor": "local"})
     swacal_ray.prune(first)
     assert (weights.exists(), len(list(tmp_path.glob(".cache/*")))) == (True, 2)
     assert len(swacal_ray.prune(tmp_path / ".cache")) == len(list(tmp_path.glob(".cache/*"))) == 1
     swacal_ray.prune(tmp_path / "b")
     assert list(tmp_path.glob(".cache/*")) == []
-    assert run_here(tiny(images, tmp_path, *quick, "name=a", "replace=true"))[0].run.is_pruned is False
+    assert train(tiny(images, tmp_path, *quick, "name=a", "replace=true"))[0].is_pruned is False
 
 
 @pytest.mark.slow
@@ -120,3 +123,27 @@ def test_more_labelled_data_certifies_a_pruned_model_and_no_example_counts_twice
     assert len(swacal_ray.compare(tmp_path)) == 2
     with pytest.raises(swacal_ray.InputError, match="has used every example"):
         swacal_ray.certify(certified, more, {"name": "again"})
+
+
+@pytest.mark.slow
+def test_neither_what_adapted_a_model_nor_a_copy_of_it_certifies_that_model(finished, tmp_path):
+    run, site = copy_of(finished, tmp_path), make_images(tmp_path / "site", count=20, seed=1)
+    adapted = swacal_ray.adapt(run, site, {"name": "site-b"})
+    assert "digest" in adapted.predictions().column_names
+    for file in list(site.glob("*/*.png")):
+        ImageOps.mirror(Image.open(file)).save(file.with_name(f"mirrored{file.name}"))
+    with pytest.raises(swacal_ray.InputError, match="has used every example"):
+        swacal_ray.certify(adapted, site, {"decide.max_error": 0.5})
+
+
+def test_compare_passes_over_a_foreign_report_unless_it_is_named(finished, tmp_path):
+    copy_of(finished, tmp_path)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/report.json").write_text('{"passed": 3}')
+    assert (len(swacal_ray.compare(tmp_path)), swacal("compare", tmp_path / "other")[0]) == (1, 1)
+
+
+def test_prune_says_what_a_sweep_with_trials_left_gives_up(finished, tmp_path):
+    run = Folder.at(copy_of(finished, tmp_path))
+    run.write_json("report.json", {k: v for k, v in finished[1].items() if k != "checksum"} | {"fingerprint": None})
+    assert "has trials left" in swacal("prune", run.url, "--yes")[1]

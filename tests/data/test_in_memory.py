@@ -11,7 +11,7 @@ from PIL import Image
 
 import swacal_ray
 from formats import content, write_zip
-from support import HERE, TINY, make_images, prepare, tiny
+from support import HERE, TINY, make_images, prepare, swacal, tiny
 from swacal_ray import api
 from swacal_ray.config.load import parse_overrides
 
@@ -57,6 +57,38 @@ def test_a_table_gives_the_pictures_of_its_folders_whatever_its_order(tmp_path, 
 def test_a_table_that_cannot_be_used_is_refused(tmp_path, table, message):
     with pytest.raises(swacal_ray.InputError, match=message):
         swacal_ray.prepare("images", WORDS | {"data.path": table, "storage": tmp_path})
+
+
+@pytest.mark.parametrize(
+    ("columns", "setting"),
+    [
+        (lambda n: {"path": f"s3://bucket/a/b/c/who{n // 3}/{n}.png"}, {"data.group_column": "folder"}),
+        (lambda n: {"path": f"/home/patient_{n // 3}/visit/left/{n}.png"}, {}),
+        (lambda n: {"video_id": f"v{n // 3}"}, {}),
+    ],
+)
+def test_pictures_in_a_table_keep_their_groups(tmp_path, columns, setting):
+    rows = rows_of(make_images(tmp_path / "data", count=18))
+    table = [
+        {"image": Image.open(r["path"]).convert("CMYK"), "label": r["label"]} | columns(n) for n, r in enumerate(rows)
+    ]
+    dataset = prepare(api.load_settings("images", WORDS | setting | {"data.path": table, "storage": tmp_path}))
+    sizes = np.concatenate([np.unique(split.units, return_counts=True)[1] for split in dataset.splits.values()])
+    assert sizes.tolist() == [3] * 18
+
+
+def test_the_open_page_of_a_file_is_the_picture(finished, tmp_path):
+    first, second = (Image.new("RGB", (16, 16), colour) for colour in ("red", "blue"))
+    first.save(tmp_path / "both.tiff", save_all=True, append_images=[second])
+    model = swacal_ray.load(finished[0].run.root.url)
+    assert (model.preprocess([Image.open(tmp_path / "both.tiff")]) == model.preprocess([first])).all()
+
+
+def test_predict_finds_ids_without_a_suffix_as_training_does(finished, tmp_path):
+    Image.new("RGB", (16, 16)).save(make_images(tmp_path / "new", count=1) / "ant/x17.png")
+    (tmp_path / "new/ids.csv").write_text("image_id\nx17\nnone\n")
+    swacal("predict", finished[0].run.root.url, tmp_path / "new/ids.csv", "--out", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv", index_col="id")["error"].isna().to_dict() == {"x17": True, "none": False}
 
 
 def test_a_finished_model_is_evaluated_on_a_table(finished, tmp_path):

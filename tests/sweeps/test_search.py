@@ -13,8 +13,12 @@ from swacal_ray.commands.sweep import sweep
 from swacal_ray.config import fingerprint
 from swacal_ray.errors import InputError
 from swacal_ray.reporting.records import sweep_records
+from swacal_ray.run.executor import work_here
+from swacal_ray.stages.initial import store_initial
+from swacal_ray.sweeps.search import Grid
 from swacal_ray.sweeps.space import Span, is_sampled, space
 from swacal_ray.sweeps.trials import Trials
+from swacal_ray.sweeps.variants import Variants
 
 pytestmark = pytest.mark.usefixtures("no_page")
 
@@ -127,3 +131,37 @@ def test_a_budget_in_minutes_draws_until_the_time_is_up_and_is_then_finished(ima
     report = sweep(settings := tiny(images, tmp_path, *words))[0].report()
     assert (len(report["trials"]), report["sweep"]["unfinished"], taken := len(updates)) == (6, 0, 65)
     assert (sweep(settings)[0].report(), len(updates)) == (report, taken)
+
+
+@pytest.mark.slow
+def test_an_edited_network_is_searched_anew(images, tmp_path, monkeypatch):
+    source = "from own_networks import small\n\ndef net(*words, **named):\n    return small(*words, **named)\n"
+    (file := tmp_path / "searched_network.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = tiny(images, tmp_path, "sweep.over.model.name=small_cnn,searched_network:net", "train.epochs=4")
+    first = sweep(settings)[0].report()
+    file.write_text(source + "CHANGED = 1\n")
+    assert sweep(settings)[0].report()["fingerprint"] != first["fingerprint"]
+
+
+@pytest.mark.slow
+def test_a_trial_that_diverged_or_cannot_be_built_leaves_the_others_also_when_the_sweep_grows(images, tmp_path):
+    words = "sweep.over.train.lr=0.03,1e30", "train.epochs=4", "train.baseline=false"
+    assert len(sweep(tiny(images, tmp_path, *words))[0].report()["sweep"]["failed"]) == 1
+    grown = tiny(images, tmp_path, *words, "sweep.over.model.name=small_cnn,resnet181", "sweep.stop_early=true")
+    report = sweep(grown)[0].report()
+    assert (len(report["sweep"]["failed"]), report["sweep"]["winner"]["train.lr"]) == (3, 0.03)
+    (group,) = api.compare(tmp_path)
+    assert group["shipped"][0]["selected"] == report["selected"]
+
+
+@pytest.mark.slow
+def test_what_two_trunks_share_still_runs_when_the_first_is_stopped(images, tmp_path):
+    settings = tiny(images, tmp_path, "sweep.over.swa.start=0.5,0.75", "train.soup=1,2", "train.baseline=false")
+    answers = itertools.chain([False], itertools.repeat(True))
+    trials = Trials(Variants(plan_here(settings)), Grid(settings), lambda *rung: next(answers))
+    trials.on_start = lambda graph: store_initial(graph.trunk, None)
+    trials.work_off(lambda stages: work_here(stages, settings.cluster, lambda event: None))
+    stopped, passed = trials.all
+    assert (bool(stopped.stopped_at), trials.is_finished) == (True, True)
+    assert {stage.branch for stage in passed.graph.stages} <= trials.done

@@ -59,7 +59,7 @@ def read_labels(table: str, data: Data, root: Folder) -> Manifest:
             )
 
     name, examples, missing = Folder.holding(table)[1], [], []
-    for (source, stamp), example in zip(_files(root, list(places)), labelled, strict=True):
+    for (source, stamp), example in zip(files_named(root, list(places)), labelled, strict=True):
         origin = f"{name} {example.origin}: "
         if stamp:
             examples.append(example._replace(id=source, source=source, stamp=stamp, origin=origin))
@@ -120,7 +120,7 @@ def with_class_names(examples: list[Example], names: list[str], notes: list[str]
     return named
 
 
-def _files(root: Folder, names: list[str]) -> list[tuple[str, str | None]]:
+def files_named(root: Folder, names: list[str]) -> list[tuple[str, str | None]]:
     """The file and stamp of each, or why there is none. A name may lack its suffix, and then also its folder."""
     stamps, fitting, files = stamp_all(root, names), defaultdict(set), {}
     if any(not stamp and suffix(name) not in _SUFFIXES for name, stamp in zip(names, stamps, strict=True)) and root.has(

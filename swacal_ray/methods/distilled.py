@@ -68,11 +68,11 @@ class Student(Train):
             [m for e in ensembles for m in e.parents[0].parents],
         )
         super().__init__(plan, Distilled.name, Decay(0, steps, steps, options.lr or 0), "Distilling", [start, *members])
-        self.after, self.softness = list(ensembles), options.softness
+        self.after, self._ensembles, self.softness = list(ensembles), ensembles, options.softness
 
     def teacher(self) -> tuple[ModelSpec, Stage]:
         """The best by validation NLL, thinned evenly if it is large. It has the first calibrator, or none."""
-        offers = [(candidate, stage) for stage in self.after for candidate in candidates_of(stage)]
+        offers = [(candidate, stage) for stage in self._ensembles for candidate in candidates_of(stage)]
         usable = [offer for offer in offers if offer[0].suffix in ("", next(iter(CALIBRATORS)))]
         best, stage = min(usable, key=lambda offer: offer[0].cv_nll)
         members = best.spec.members

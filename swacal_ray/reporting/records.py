@@ -101,6 +101,7 @@ def _parent(plan: Plan, key: str, params: Json) -> Record:
 def _finished(parent: Record, plan: Plan, report: Json, points: list[Point]) -> Record:
     tags = {"swacal.selected": report["selected"], "swacal.report": report_key(report)}
     tags |= {"swacal.model_id": report["model_id"]} if report["model_id"] else {}
+    figures = _metrics(report["methods"][report["selected"]])
     steps, speed = report["cost"]["train_steps"], report["speed"] or {}
     totals = {"train_steps": steps} | {name: speed[name] for name in ("samples_per_second", "waiting") if speed}
     return replace(
@@ -109,7 +110,7 @@ def _finished(parent: Record, plan: Plan, report: Json, points: list[Point]) -> 
         points=[*points, *(Point(name, steps, float(value)) for name, value in totals.items())],
         files=partial(_run_files, plan, report),
         model=plan.run.model,
-        figures=_metrics(report["methods"][report["selected"]]),
+        figures={name: value for name, value in figures.items() if name not in _CURVES},  # they share the run's names
     )
 
 

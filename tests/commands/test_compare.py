@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from support import copy_of, run_here, swacal, tiny
+from support import make_images, run_here, swacal, tiny
 from swacal_ray.commands.compare import compare, pool
 from swacal_ray.deploy.ranking import rank
 from swacal_ray.errors import InputError
@@ -57,12 +57,13 @@ def test_a_clearly_worse_model_is_called_so_on_the_examples_that_they_share():
 
 
 @pytest.mark.slow
-def test_a_storage_or_a_pattern_is_compared_and_other_test_sets_are_said_first(finished, images, tmp_path):
-    copy_of(finished, tmp_path)
-    run_here(tiny(images, tmp_path, "name=poor", "train.lr=1e-7"))
+def test_a_storage_or_a_pattern_is_compared_and_other_test_sets_are_said_first(tmp_path_factory, tmp_path):
+    images = make_images(tmp_path_factory.mktemp("more"), count=120)
+    run_here(tiny(images, tmp_path, "name=good", "train.epochs=4"))
+    run_here(tiny(images, tmp_path, "name=poor", "train.epochs=4", "train.lr=1e-7"))
     (tmp_path / "mlflow.db").touch()
     for places in ([tmp_path], [f"{tmp_path}/*"], list(tmp_path.glob("[!.]*"))):
         code, output = swacal("compare", *places)
-        assert (code, f"{finished[0].run.name} is better than poor" in output, "differ" in output) == (0, True, False)
+        assert (code, "good is better than poor" in output, "differ" in output) == (0, True, False)
     run_here(tiny(images, tmp_path, "name=fewer", "data.test_size=25", "train.epochs=4"))
     assert swacal("compare", tmp_path)[1].startswith("The test sets differ")

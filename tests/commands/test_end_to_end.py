@@ -97,7 +97,7 @@ def test_a_users_own_network_and_manifest_reach_the_workers_and_divergence_is_no
     output = commands.run("swacal", "train", "images", *TINY, *words, code=1)
     assert "Training diverged" in output
     assert "failed" not in output
-    assert len(list(commands.folder.glob("runs/*/branches/sgd-*/calibration-sgd.json"))) == 1
+    assert len(list(commands.folder.glob("runs/*/branches/sgd-*/evaluation-sgd.json"))) == 1
     wait_for(lambda: not commands.processes(), seconds=30)
 
 

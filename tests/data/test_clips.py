@@ -139,8 +139,8 @@ def test_every_method_learns_which_way_a_clip_moves_and_the_model_predicts_it(tm
     plan, report = run_here(tiny(data, tmp_path, *TINY_CLIPS))
     assert [method["test"]["accuracy"] for method in report["methods"].values()] == [1] * 10
     model, stored = swacal_ray.load(plan.run.root.url), predictions(plan.run.root, f"{report['selected']}.test")
-    inputs = find_inputs(str(data), model.codec, "p.csv")
-    assert (len(inputs), [*find_inputs(f"{data}/left/3", model.codec, "p.csv")]) == (40, ["3"])
+    inputs = dict(find_inputs([str(data)], model.codec, "p.csv"))
+    assert (len(inputs), [*dict(find_inputs([f"{data}/left/3"], model.codec, "p.csv"))]) == (40, ["3"])
     table = model.predict([inputs[clip] for clip in stored.ids])
     np.testing.assert_allclose(table["prob_left"], stored.probs[:, 0], atol=1e-5)
 

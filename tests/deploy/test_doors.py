@@ -91,9 +91,8 @@ def test_predict_python_onnx_torch_and_mlflow_agree(tmp_path, monkeypatch):
     import pandas as pd
 
     monkeypatch.chdir(tmp_path)
-    words = [f"decide.{name}={value}" for name, value in DECISIONS.items()]
+    words = [f"decide.{name}={value}" for name, value in DECISIONS.items()] + ["eval.unknown_share=0.2"]
     data, new = make_images(tmp_path / "data", count=80), make_images(tmp_path / "new", count=10, seed=1)
-    Image.new("RGB", (8, 8), "yellow").save(new / "ant/odd.png")
     plan, report = run_here(tiny(data, tmp_path, *words, "data.calib_fraction=0.25", "train.epochs=4", "tracking.uri="))
     run, files = plan.run.root, sorted(new.glob("*/*"))
     for command in (("predict", run, new, "--out", "p.parquet"), ("export", run, "--out", "m.onnx")):

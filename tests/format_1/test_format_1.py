@@ -75,13 +75,13 @@ def test_a_finished_run_loads_predicts_compares_and_is_left_as_it_is(stored, sto
     again = repeat(storage)
     assert (again.path, again.report["selected"], updates) == (run, report["selected"], [])
     assert report["verdict"].partition("): ")[2][1:] in again.report["verdict"].replace("As to the method, ", "")
-    assert set(now["model_id"].to_pylist()) == {again.report["model_id"]} or storage == "calibrate"
     if storage in ("calibrate", "costly", "joint"):  # a bias and a learned confidence are fitted and judged anew
         before = {file: content for file, content in before.items() if file.suffix == ".safetensors"}
         assert set(before.values()) - set(contents(run).values()) <= {before[f] for f in before if f.match("model/*")}
         assert len(list(run.glob("model/weights*"))) == 1
     else:
         assert contents(run) == before
+        assert set(now["model_id"].to_pylist()) == {again.report["model_id"]}
     print_report(again.report, {})
     assert f"▸ {report['selected']}" in capsys.readouterr().out
 

@@ -50,7 +50,7 @@ def test_it_says_whether_confidence_tells_right_from_wrong(finished, sharpness, 
 def test_it_says_what_shift_does_to_the_accuracy_and_to_the_decisions(images, tmp_path):
     swapped = make_images(tmp_path / "shift", CLASSES[::-1], count=20, seed=1)
     words = f"eval.shift_path={swapped}", "decide.min_confidence=0.5", "decide.coverage=0.8", "data.calib_fraction=0.2"
-    report = run_here(tiny(images, tmp_path, *words))[1]
+    report = run_here(tiny(images, tmp_path, *words, "swa.cycle_epochs=1"))[1]
     fallen, seen = report["methods"][report["selected"]]["shift"]["accuracy"], report["decisions"]["answer"]["shift"]
     assert (fallen < 0.5, f"its accuracy falls to {fallen:.1%}" in report["verdict"]) == (True, True)
     assert f"gets {seen['error']:.1%} of those wrong, and its sets hold the truth" in report["verdict"]

@@ -136,9 +136,15 @@ class Folder:
             with self._local(name).open("xb") as file:
                 file.write(data)
 
-        self.request(
-            exclusively if self.is_local else lambda: self.fs.pipe_file((self / name).url, data, mode="create")
-        )
+        def remotely() -> None:
+            try:
+                self.fs.pipe_file((self / name).url, data, mode="create")
+            except OSError as error:  # s3fs knows this answer only in AWS's own words, and MinIO has others
+                if "PreconditionFailed" in str(error.__cause__):
+                    raise FileExistsError(name) from None
+                raise
+
+        self.request(exclusively if self.is_local else remotely)
 
     def remove(self, name: str) -> None:
         """Delete a file, or a folder with all that it holds, if it is there."""

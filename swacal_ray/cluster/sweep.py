@@ -12,6 +12,7 @@ from threading import Event
 from typing import Any
 
 from ray import train, tune
+from ray.exceptions import RayError
 from ray.tune.search import Searcher
 from ray.util.queue import Empty, Queue
 
@@ -20,6 +21,7 @@ from swacal_ray.cluster.session import Session
 from swacal_ray.cluster.train import Training
 from swacal_ray.environment import environment
 from swacal_ray.errors import DivergedError, SwacalError
+from swacal_ray.redact import redact
 from swacal_ray.run.executor import for_workers, work_here
 from swacal_ray.stages.stage import Stage
 from swacal_ray.sweeps.trials import Piece, Trials
@@ -60,12 +62,16 @@ def _run_piece(config: dict[str, Any], training: Training, scratch: str) -> dict
         work_here(rest, stages[0].plan.settings.cluster, training.post)
     except SwacalError as error:  # `fit` has done its own retrying; Tune's is for when this process is lost
         return {"error": str(error), "diverged": isinstance(error, DivergedError)}
+    except RayError:
+        raise
+    except Exception as error:  # such as one in the user's own code, which Tune would try again and then not show
+        return {"error": redact(repr(error)), "diverged": False}
     return {"error": "", "diverged": False}
 
 
 def _fit_and_report(training: Training, stages: list[Stage]) -> None:
     """Ray's `TuneReportCallback` would do, but that it deadlocks if a trial ends before its last report is fetched."""
-    reports, stopped = Queue(), Event()
+    reports, stopped = Queue(actor_options={"num_cpus": 0}), Event()
     with ThreadPoolExecutor(1) as thread:
         fitting = thread.submit(replace(training, callbacks=(_Forward(reports),)).fit, stages, stopped)
         try:

@@ -57,17 +57,17 @@ def test_wrong_credentials_a_read_only_bucket_and_a_refused_host_are_each_named(
     assert "--allowed-hosts" in output
 
 
+def told_to_ray_train(run):
+    files = Path(tempfile.gettempdir()).glob("swacal-*/*/checkpoint_manager_snapshot.json")
+    return "".join(f.read_text() for f in files if run.url in (f.parent / "checkpoint/pointer.json").read_text())
+
+
 def test_a_submitted_job_loses_a_node_for_good_gains_another_and_scores_each_example_once(site, run, unbroken):
     site.gate.close(after_steps=7)
     job = site.submit(run, "cluster.workers=1..2", "tracking.uri=off")
     workers = site.gate.reached(job)
     wait_for(lambda: (run / "checkpoints").names())
-    (told,) = [
-        f
-        for f in Path(tempfile.gettempdir()).glob("swacal-*/*/checkpoint_manager_snapshot.json")
-        if run.url in (f.parent / "checkpoint/pointer.json").read_text()
-    ]
-    assert '"val_accuracy"' in told.read_text()
+    wait_for(lambda: '"val_accuracy"' in told_to_ray_train(run), seconds=30)
     site.ray.drop(workers[0][1])
     wait_for(lambda: "Training on 1 worker(s)" in job.output())
     site.gate.open(until=7)

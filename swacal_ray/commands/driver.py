@@ -140,9 +140,7 @@ class Driver(ExitStack):
 
     def plan(self) -> Plan:
         dataset, shift = self.datasets()
-        # Where several nodes share a machine, each unpacks a job's folder over the last one's, and MKL aborts a
-        # process whose working folder has been deleted.
-        os.chdir(self._folder)
+        self._return_to_folder()
         plan = plan_run(self.settings, dataset, shift)
         calib, val = dataset.splits.get("calib", dataset.splits["val"].take(np.arange(0))), dataset.splits["val"]
         for reason in foreseen(plan.settings.decide, calib.labels, calib.units, val.labels, dataset.classes):
@@ -169,6 +167,7 @@ class Driver(ExitStack):
         self.run_here(stages)
 
     def run_here(self, stages: Sequence[Stage]) -> None:
+        self._return_to_folder()
         work_here(stages, self.settings.cluster, self.emit)
 
     def map(
@@ -203,6 +202,7 @@ class Driver(ExitStack):
         """Training is over. Returns the run folder for the results, which checks the lease before each write."""
         assert self._lease is not None
         self.disconnect()
+        self._return_to_folder()
         self.emit(Status("Scoring the methods"))
         plan.record(run := RunFolder(replace(plan.run.root, guard=self._lease.confirm)), facts)
         return run
@@ -234,6 +234,10 @@ class Driver(ExitStack):
         if not self._are_nodes_checked:
             check_before_work(self.session, self.settings)
             self._are_nodes_checked = True
+
+    def _return_to_folder(self) -> None:
+        """Where nodes share a machine, each unpacks a job's folder over the last one's, which PyTorch minds."""
+        os.chdir(self._folder)
 
     def _check_lease(self) -> None:
         if self._lease:

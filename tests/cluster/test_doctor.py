@@ -68,9 +68,8 @@ def test_a_submitted_job_loses_a_node_for_good_gains_another_and_scores_each_exa
     workers = site.gate.reached(job)
     wait_for(lambda: (run / "checkpoints").names())
     wait_for(lambda: '"val_accuracy"' in told_to_ray_train(run), seconds=30)
+    site.gate.open(until=7)  # they stay held, and whoever waits next is new
     site.ray.drop(workers[0][1])
-    wait_for(lambda: "Training on 1 worker(s)" in job.output())
-    site.gate.open(until=7)
     site.gate.reached(job, workers=1)
     site.ray.fill()
     wait_for(lambda: job.output().count("Training on 2 worker(s)") == 2)

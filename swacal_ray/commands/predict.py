@@ -19,7 +19,7 @@ from swacal_ray.deploy import export
 from swacal_ray.deploy.files import Inputs, Part, find_inputs, output
 from swacal_ray.deploy.loading import HOW_TO_GET_NOVELTY
 from swacal_ray.deploy.predictor import NOT_FINITE, Predictor
-from swacal_ray.environment import MOST_THREADS, cores, keep_freed_memory
+from swacal_ray.environment import MOST_THREADS, cores
 from swacal_ray.errors import InputError, SwacalError
 from swacal_ray.events import Counted, Emit
 from swacal_ray.redact import redact
@@ -87,7 +87,6 @@ def in_parts(work: Callable[..., T], inputs: Inputs, codec: Codec, use_ray: bool
     if use_ray is None:
         has_more = bool(cluster_address(Cluster())) or cores() > MOST_THREADS or torch.cuda.device_count() > 1
         use_ray = has_more and inputs.count * (codec.frames or 1) >= MANY
-    keep_freed_memory()
     with Display() as display:
         yield from (_on_ray if use_ray else _here)(work, inputs, display)
 

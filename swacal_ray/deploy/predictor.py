@@ -22,7 +22,7 @@ from swacal_ray.data.codec import Codec
 from swacal_ray.data.images import UnreadableError, reason
 from swacal_ray.deploy.loading import load_model
 from swacal_ray.deploy.sources import Source, listed, name_of, record_of
-from swacal_ray.environment import cores
+from swacal_ray.environment import cores, keep_freed_memory
 from swacal_ray.errors import InputError, StorageError, SwacalError
 from swacal_ray.methods.card import Card
 from swacal_ray.methods.model import Model
@@ -36,7 +36,7 @@ COLUMNS = {"answer": "answered", "set": "set", "flag": "flagged"}
 """That of each decision."""
 NOT_FINITE = "the model's outputs for it are not finite"
 
-_BATCH_BYTES = 2**23
+_BATCH_BYTES, _ON_A_CPU = 2**23, 5 * 2**19  # a CPU is slower once the activations outgrow its caches and its heap
 _REQUESTS = 16
 
 
@@ -51,6 +51,7 @@ class Predictor:
 
     @classmethod
     def load(cls, run: str | Path, method: str | None = None) -> "Predictor":
+        keep_freed_memory()
         module, val, calib = load_model(Folder.at(run).impatient(), method)
         return cls(module, val, calib, with_counts(module.spec.decisions, calib, module.spec.classes))
 
@@ -151,7 +152,8 @@ class Predictor:
 
     @property
     def batch_size(self) -> int:
-        return min(max(_BATCH_BYTES // math.prod(self.codec.shape), 1), 256)
+        budget = _ON_A_CPU if self._device.type == "cpu" else _BATCH_BYTES
+        return min(max(budget // math.prod(self.codec.shape), 1), 256)
 
     def outputs_of(
         self, sources: Sequence[Source], on_error: Callable[[int, str], None], on_batch: Callable[[int], None]

@@ -13,7 +13,9 @@ from swacal_ray.store import Json
 
 def reliability(panels: Mapping[str, Json]) -> Figure:
     """For each title and one split's scores, a reliability diagram above a confidence histogram."""
-    figure = Figure(figsize=(4.8 * len(panels), 6.2), layout="constrained")
+    figure = Figure(figsize=(width := 4.8 * len(panels), 6.2))
+    # Fixed margins, as finding them takes longer than drawing, and MLflow gets a figure for every method.
+    figure.subplots_adjust(0.75 / width, 0.08, 1 - 0.25 / width, 0.95, wspace=0.1, hspace=0.08)
     grid = figure.subplots(2, len(panels), sharex=True, sharey="row", squeeze=False, height_ratios=(5, 2))
     for (title, scores), (top, bottom) in zip(panels.items(), grid.T, strict=True):
         _diagram(top, scores)

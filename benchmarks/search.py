@@ -52,7 +52,7 @@ def search(data: str, words: list[str], scratch: Path) -> None:
         results = sorted((one.metrics for one in tuner.fit()), key=lambda metrics: metrics["nll"])
     print(f"Separate runs: {time.perf_counter() - start:.0f} s, {sum(one['steps'] for one in results):,} steps")
     folder = scratch / str(results[0]["config"]["number"]) / "run"
-    best = swacal_ray.Run(folder, json.loads((folder / "report.json").read_text()), {})
+    best = swacal_ray.Run.open(folder)
     val = [Predictions.from_table(run.predictions(split="val")) for run in (ours, best)]
     gap = nll_difference(val[0], val[1])
     print(f"Validation NLL {val[0].nll.mean():.4f} against their best, {val[1].nll.mean():.4f}: {gap}")
@@ -64,7 +64,8 @@ def logging(scratch: Path) -> None:
     report = swacal_ray.sweep("digits", words | {"tracking.uri": "off"}).report
     with Driver(settings := load_settings("digits", words)) as driver:
         plan = driver.plan()
-    trials = [row | {"peak_lr": number / 1000} for number in range(100) for row in report["trials"]]
+    others = [{"peak_lr": number / 1000, "branch": f"cycles-{number}"} for number in range(1, 100)]
+    trials = [row | other for other in ({}, *others) for row in report["trials"]]
     with Tracker(settings, print) as tracker:
         assert tracker.experiment.id  # importing MLflow and making its database are not what is measured
         start, (parent, children) = time.perf_counter(), sweep_records(plan, report | {"trials": trials})

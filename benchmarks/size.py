@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -24,18 +25,19 @@ QUICK = {"model.name": "benchmarks.slight:network", "train.epochs": 4, "swa.cycl
 def copies(scratch: Path, photos: str) -> None:
     """Five copies of each of 300 photos, all with one random label of ten. Only a leak could beat chance."""
     chooser = random.Random(0)
-    for file in chooser.sample(sorted(Path(photos).rglob("*.jpg")), 300):
+    for number, file in enumerate(chooser.sample(sorted(Path(photos).rglob("*.jpg")), 300)):
         (folder := scratch / "data" / str(chooser.randrange(10))).mkdir(parents=True, exist_ok=True)
         for copy, (scale, quality) in enumerate([(1, 95), (1, 50), (0.8, 80), (0.5, 80), (0.9, 70)]):
             image = (whole := Image.open(file).convert("RGB")).resize([round(scale * side) for side in whole.size])
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if copy == 4 else image
-            image.save(folder / f"{chooser.getrandbits(64):x}.jpg", quality=quality)
-    start = time.perf_counter()
-    with mock.patch.object(
-        dataset, "near_copies", lambda *given: _timed("Finding copies", duplicates.near_copies, *given)
-    ):
-        dataset.Uncut(load_settings("images", {"data.path": scratch / "data", "storage": scratch / "packed"}))
-    print(f"Packing with that: {time.perf_counter() - start:.2f} s")
+            image.save(folder / f"{chooser.getrandbits(64):x}{number:03}.jpg", quality=quality)
+    for data in (Path(photos), scratch / "data"):
+        start, finding = time.perf_counter(), partial(_timed, "Finding copies", duplicates.near_copies)
+        with mock.patch.object(dataset, "near_copies", finding):
+            cut = dataset.Uncut(load_settings("images", {"data.path": data, "storage": scratch / "packed"})).cut({})
+        print(f"Packing {data.name} with that: {time.perf_counter() - start:.2f} s")
+    places = {(Path(name).stem[-3:], split) for split, own in cut.splits.items() for name in own.ids}
+    print(f"300 photos lie in {len(places)} places, if each split of each counts as one")
     for finds in (True, False):
         words: dict[str, object] = {"data.path": scratch / "data", "storage": scratch / str(finds)}
         words["data.find_copies"] = finds

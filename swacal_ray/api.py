@@ -40,6 +40,16 @@ class Run:
     places: dict[str, str] = field(repr=False)
     """Where to look next."""
 
+    @classmethod
+    def open(cls, path: str | Path) -> Run:
+        """One that was finished earlier."""
+        from swacal_ray.stages.run_folder import RunFolder
+        from swacal_ray.store import Folder
+
+        if not (run := RunFolder(Folder.at(path).impatient())).last_report():
+            raise InputError(f"{run.root} is not a finished run.")
+        return _run(run, {})
+
     @cached_property
     def model(self) -> Predictor:
         return load(self.path)

@@ -156,7 +156,11 @@ def promote(
 
 def _load(run: str, method: str | None, out: str, force: bool) -> "Predictor":
     from swacal_ray.commands.outputs import check_output
+    from swacal_ray.stages.run_folder import CONFIG, REPORT
+    from swacal_ray.store import Folder
 
-    model = api.load(run, method)
+    model, root = api.load(run, method), Folder.at(run)
+    if root.has(CONFIG) and not root.has(REPORT):
+        print(f"{root} is not finished, so a better model may yet take this one's place.")
     check_output("--out", out, force)
     return model

@@ -36,10 +36,8 @@ class Derivation:
         """Unless told, the new run lies beside the old one, and makes the same promises."""
         source, model = RunFolder(Folder.at(run)), Predictor.load(run).on_best_device()
         beside = {"storage": Folder.holding(source.root.url)[0].url} if source.config() else {}
-        further, promised = (
-            ("name", "storage", "decide.", "eval.unknown_share", "tracking."),
-            wanted_by(model.decisions),
-        )
+        further = "name", "storage", "decide.", "tracking.", *["eval.unknown_share"] * (recipe == "adapt")
+        promised = wanted_by(model.decisions)
         if given.keys() & (answering := {"decide.max_error", "decide.min_confidence"}):
             promised |= dict.fromkeys(answering)
         settings = changed(settings_for(source, model, beside | promised | given, *further), {"recipe": recipe})

@@ -41,6 +41,7 @@ from swacal_ray.study.plan import StudyPlan
 if TYPE_CHECKING:
     from swacal_ray.cluster.session import Session
     from swacal_ray.cluster.train import Training
+    from swacal_ray.stages.worker import Worker
 
 P = TypeVar("P", Plan, StudyPlan)
 T = TypeVar("T")
@@ -76,6 +77,7 @@ class Driver(ExitStack):
         self.on_event: Callable[[Event], None] = lambda event: None
         self._folder = Path.cwd()
         self._lease: Lease | None = None
+        self._worker: Worker | None = None
         self._copies: list[ShardCopies] = []
         self._is_claimed, self._are_nodes_checked, self.began = False, False, time.monotonic()
         self._at_last = self.enter_context(ExitStack())  # for the lease, which no worker may outlive
@@ -168,7 +170,7 @@ class Driver(ExitStack):
 
     def run_here(self, stages: Sequence[Stage]) -> None:
         self._return_to_folder()
-        work_here(stages, self.settings.cluster, self.emit)
+        self._worker = work_here(stages, self.settings.cluster, self.emit, self._worker)
 
     def map(
         self, function: Callable[[Any], Any], items: Sequence[Any], done: Callable[..., Counted], **how: Any
@@ -202,6 +204,7 @@ class Driver(ExitStack):
         """Training is over. Returns the run folder for the results, which checks the lease before each write."""
         assert self._lease is not None
         self.disconnect()
+        self._worker = None
         self._return_to_folder()
         self.emit(Status("Scoring the methods"))
         plan.record(run := RunFolder(replace(plan.run.root, guard=self._lease.confirm)), facts)
@@ -212,10 +215,12 @@ class Driver(ExitStack):
         run, uri = plan.run, redact_uri(self.tracker.uri)
         report = run.last_report()
         places = {"Report": str(run.root / PAGE)} | ({"Model": str(run.model)} if report else {})
+        if self.tracker.uri == OFF:
+            return places
         noted = report.get("mlflow") or {}
         if not (noted.get("uri") == uri and self.tracker.surely_has(run_id := noted["run_id"])):
             self.display(Status("Updating MLflow"))
-            if self.tracker.uri == OFF or not (run_id := self.tracker.finish(*records())):
+            if not (run_id := self.tracker.finish(*records())):
                 return places
         serve = self.tracker.serving(run_id)
         if report.get("format") == FORMAT and noted != (note := {"uri": uri, "run_id": run_id, "serve": serve}):

@@ -5,7 +5,7 @@ import json
 from swacal_ray.commands.outputs import check_output
 from swacal_ray.data.codec import suffix
 from swacal_ray.metrics import score
-from swacal_ray.metrics.scores import score_top_label
+from swacal_ray.metrics.scores import score_top_label, shared
 from swacal_ray.reporting.terminal import print_scores
 from swacal_ray.scoring.arrays import TopLabel
 from swacal_ray.scoring.files import read_predictions
@@ -17,7 +17,8 @@ def score_file(file: str, bins: int, as_json: bool, plot: str | None, force: boo
     if plot:
         check_output("--plot", plot, force)
     if isinstance(predictions, TopLabel):
-        scores = score_top_label(predictions.confidence, predictions.correct, bins)
+        units = None if predictions.units is None else shared(predictions.units)
+        scores = score_top_label(predictions.confidence, predictions.correct, bins, units)
         note = "NLL, Brier score and class-wise ECE are left out: they need every class's probability."
     else:
         scores = score(predictions, bins)

@@ -30,7 +30,7 @@ _SAMPLE, _USUAL_SHARE, _MOST_COPIES = 1000, 0.02, 12
 _CHUNK = 2**15
 _MOST_ALIGNED = 20_000  # images in a set, as each is compared with all
 _MIRRORED, _CANDIDATES = _TURNS.index((True, False, False)), 3
-_STANDS_OUT, _ALIGNED_NEARER, _ALIGNED_CROWDING = 0.7, 0.25, 0.08
+_STANDS_OUT, _ALIGNED_NEARER, _ALIGNED_CROWDING = 0.55, 0.25, 0.08
 
 
 def sketch(pixels: NDArray[np.uint8]) -> Sketches:
@@ -64,13 +64,15 @@ def near_copies(sketches: Sketches, are_clips: bool = False) -> Rows:
     usual = np.minimum(*usual[places.reshape(-1, 2)].T)
     pairs = pairs[gaps <= usual * np.minimum(usual * _CROWDING, _CLIPS_NEARER if are_clips else _NEARER), :2]
     if not are_clips and _MOST_COPIES < len(rows) <= _MOST_ALIGNED:
-        pairs = np.concatenate([pairs, _cropped_or_tilted(sketches, sample)])
+        pairs = np.concatenate([pairs, _cropped_or_tilted(sketches, sample, pairs)])
     return rows[pairs]
 
 
-def _cropped_or_tilted(sketches: Sketches, sample: Sketches) -> Rows:
+def _cropped_or_tilted(sketches: Sketches, sample: Sketches, known: Rows) -> Rows:
     """(pairs, 2) that match once aligned. Drawings of one shape all do, so a pair must match far better than others."""
     pairs, rivals = _coarsely_alike(sketches)
+    _, firsts = np.unique(np.sort(np.concatenate([known, pairs[:, :2]])) @ [len(sketches), 1], return_index=True)
+    pairs, rivals = (table[firsts[firsts >= len(known)] - len(known)] for table in (pairs, rivals))
 
     def gaps(some: Rows) -> Vectors:
         first, second = sketches[some[:, 0]].astype(np.float32), sketches[some[:, 1]].astype(np.float32)

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from swacal_ray.errors import DamagedFileError
+from swacal_ray.errors import DamagedFileError, StorageError
 from swacal_ray.store import Folder
 
 _PREFIX = "swacal-shards-"
-_LEFT_FREE = 0.1  # of the disk
+_LEFT_FREE = 0.2  # of the disk; Kubernetes begins to clear a node at 15%
 _ABANDONED_SECONDS = 3 * 86400
 
 
@@ -40,8 +40,9 @@ class ShardCopies:
             if not (self.path / shard).exists():
                 if zlib.crc32(data := source.read(shard)) != checksum:
                     raise DamagedFileError(str(source / shard))
-                Folder(str(self.path)).write(shard, data)
-        return True
+                with suppress(StorageError):  # others have filled it meanwhile
+                    Folder(str(self.path)).write(shard, data)
+        return (self.path / shard).exists()
 
     def remove(self) -> None:
         """With any that a killed command has left long ago."""

@@ -22,8 +22,8 @@ def record_of(predictions: Predictions, classes: list[str], digests: list[str] |
 
 
 def stored_record(run: RunFolder, report: Json, split: str) -> pa.Table:
-    """That of the shipped method. Empty if the run has no such split."""
-    if (path := f"predictions/{report['selected']}.{split}.parquet") not in report["files"]:
+    """That of the shipped method. Empty if the run has no such split, or was copied without its predictions."""
+    if (path := f"predictions/{report['selected']}.{split}.parquet") not in report["files"] or not run.root.has(path):
         return record_of(Predictions.none(), [])
     table = run.root.read_table(path)
     digests = table["digest"].to_pylist() if "digest" in table.column_names else None

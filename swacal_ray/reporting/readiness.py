@@ -10,6 +10,7 @@ from swacal_ray.store import Json
 _FEW = 10  # examples of a class, or errors, that say little
 _WIDE = 0.05  # an interval's reach, in accuracy
 _SMALL_VAL = 100
+_SLIGHT = 0.02  # of ECE, beyond what chance gives
 _GOOD_AUROC = 0.8
 
 
@@ -38,7 +39,8 @@ def _of_classes(report: Json) -> Iterator[str]:
 
 
 def _of_confidence(test: Json) -> Iterator[str]:
-    fit = "matches" if test["ece"] <= test["floors"]["ece"]["p95"] else "does not quite match"
+    excess = test["ece"] - test["floors"]["ece"]["p95"]
+    fit = "matches" if excess <= 0 else "does not quite match" if excess < _SLIGHT else "does not match"
     calibration = f"Its confidence {fit} its accuracy (ECE {test['ece']:.1%})"
     right, auroc = round(test["accuracy"] * test["n"]), test["auroc"]
     if auroc is None or test["n"] - right < _FEW / 2:

@@ -35,10 +35,10 @@ def work(stages: Sequence[Stage], worker: Worker) -> None:
             worker.on_first(partial(stage.finish, stage.run(worker)))
 
 
-def work_here(stages: Sequence[Stage], settings: Cluster, emit: Emit) -> None:
-    """As the only worker. PyTorch's generators are left as they were."""
+def work_here(stages: Sequence[Stage], settings: Cluster, emit: Emit, earlier: Worker | None = None) -> Worker | None:
+    """As the only worker, which it returns for the next call. PyTorch's generators are left as they were."""
     if not stages:
-        return
+        return earlier
     import torch
 
     from swacal_ray.stages.worker import Worker
@@ -54,7 +54,11 @@ def work_here(stages: Sequence[Stage], settings: Cluster, emit: Emit) -> None:
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(min(cores(), MOST_THREADS))
             keep_freed_memory()
-        work(stages, Worker(stages[0].plan, Trunk, world, emit))
+        worker = Worker(stages[0].plan, Trunk, world, emit)
+        if earlier:
+            worker.take_over(earlier)
+        work(stages, worker)
+    return worker
 
 
 def for_workers(stages: Sequence[Stage]) -> tuple[list[Stage], list[Stage]]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax, logsumexp
 
 from swacal_ray.errors import InputError
-from swacal_ray.metrics import Floats, Predictions
+from swacal_ray.metrics import Floats, Ints, Predictions
 
 Kind = Literal["probs", "logits", "log_probs"]
 Place = Callable[[int], str]
@@ -25,6 +25,7 @@ class TopLabel:
 
     confidence: Floats
     correct: NDArray[np.bool_]
+    units: Ints | None = None
 
 
 def by_index(row: int) -> str:

@@ -109,7 +109,7 @@ def _from_table(columns: Columns) -> Predictions | TopLabel:
     confidences = _of_answers(confidences, answers) if len(names) == 2 and len(truth) > 20 else confidences
     if len(truth) > 20 and not set(np.flatnonzero(np.bincount(truth))) & set(np.flatnonzero(np.bincount(answers))):
         raise InputError(f"{label} and {predicted} have no label in common. Write both in the same way.")
-    return TopLabel(confidences, truth == answers)
+    return TopLabel(confidences, truth == answers, _own_units(columns))
 
 
 def _of_answers(values: Floats, answers: Ints) -> Floats:
@@ -132,11 +132,16 @@ def _class_numbers(columns: Columns, label: str, classes: list[str]) -> Ints:
     return numbers
 
 
+def _own_units(columns: Columns) -> Ints | None:
+    unit = columns.find("unit")  # in a file that is not a run's, that may well be a hospital's
+    is_ours = unit and columns.find("log_probs", "nll") and pa.types.is_integer(columns.table[unit].type)
+    return columns.labels([unit])[1][0] if unit and is_ours else None
+
+
 def _with_own_columns(columns: Columns, predictions: Predictions) -> Predictions:
     """A run's own files say which examples are not independent, and whether their confidence is a learned one."""
-    unit = columns.find("unit")  # elsewhere that may well be a hospital's
-    if unit and columns.find("log_probs") and pa.types.is_integer(columns.table[unit].type):
-        predictions = replace(predictions, units=columns.labels([unit])[1][0])
+    if (units := _own_units(columns)) is not None:
+        predictions = replace(predictions, units=units)
     if columns.find(SOFTMAX) and (learned := columns.find("confidence")):
         predictions = replace(predictions, learned=checked_confidence(columns.numbers(learned), columns.place))
     return predictions

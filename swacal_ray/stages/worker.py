@@ -73,6 +73,12 @@ class Worker:
             splits[CORRUPTED] = Corrupted(pixels["test"], test, settings.eval.corrupted_size, settings.data.split_seed)
         return splits
 
+    def take_over(self, other: "Worker") -> None:
+        """What an earlier worker of this process has loaded, if it is the same."""
+        if "splits" in vars(other) and _loads(other._plan) == _loads(self._plan):
+            self.splits, self._initial = other.splits, other._initial
+        vars(other).pop("splits", None)  # else memory would hold both
+
     @cached_property
     def is_quick(self) -> bool:
         """Whether passes over training data use bfloat16."""
@@ -159,3 +165,8 @@ class Worker:
 
     def write(self, path: str, content: Callable[[], Captured]) -> None:
         self.on_first(lambda: write_tensors(self._plan.run.root, path, *content()))
+
+
+def _loads(plan: Plan) -> object:
+    settings, sources = plan.settings, replace(plan, fold=None).sources
+    return settings.data, settings.model, settings.augment, settings.eval, settings.train.precision, sources

@@ -34,3 +34,11 @@ def test_the_kuberay_job_runs_a_valid_command():
         yaml.safe_load((PROJECT / "jobs/rayjob.yaml").read_text())["spec"]["entrypoint"]
     )
     assert (program, command, load_settings(recipe, words).cluster.device) == ("swacal", "train", "gpu")
+
+
+def test_rays_autoscaler_reads_the_kuberay_cluster_and_can_grow_to_the_jobs_workers():
+    from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+
+    spec = yaml.safe_load((PROJECT / "jobs/rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
+    config = _derive_autoscaling_config_from_ray_cr({"metadata": {"name": "a", "namespace": "b"}, "spec": spec})
+    assert worker_nodes(config) == [Nodes(8, 1, count=4)]

@@ -22,10 +22,11 @@ def test_a_wheel_trains_outside_the_checkout(commands):
 
 
 def test_pretrained_weights_come_from_the_hub_with_a_new_head():
-    """The one test that needs the network."""
     import timm
 
     weights = initial_weights(describe("resnet18", classes=3, size=32, dropout=0.2), pretrained=True, seed=0)
     published = timm.create_model("resnet18", pretrained=True).state_dict()
     assert torch.equal(weights["layer4.1.conv2.weight"], published["layer4.1.conv2.weight"])
     assert weights["fc.weight"].shape == (3, 512)
+    named = describe("hf-hub:timm/resnet18.a1_in1k", classes=3, size=32, dropout=0.2)
+    assert torch.equal(initial_weights(named, pretrained=True, seed=0)["conv1.weight"], published["conv1.weight"])

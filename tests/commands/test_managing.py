@@ -147,3 +147,10 @@ def test_prune_says_what_a_sweep_with_trials_left_gives_up(finished, tmp_path):
     run = Folder.at(copy_of(finished, tmp_path))
     run.write_json("report.json", {k: v for k, v in finished[1].items() if k != "checksum"} | {"fingerprint": None})
     assert "has trials left" in swacal("prune", run.url, "--yes")[1]
+
+
+def test_a_run_without_its_predictions_is_still_compared_and_an_unfinished_one_says_so(finished, images, tmp_path):
+    shutil.rmtree((run := copy_of(finished, tmp_path)) / "predictions")
+    assert swacal_ray.compare(tmp_path)[0]["runs"] == [run.name]
+    (run / "report.json").unlink()
+    assert "is not finished" in swacal("predict", run, images / "ant/000.png", "--out", tmp_path / "p.csv")[1]

@@ -1,6 +1,10 @@
 """With many classes, each method's outputs are stored once."""
 
+import json
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import swacal_ray
@@ -25,3 +29,15 @@ def test_only_the_shipped_method_stores_every_probability_and_the_others_are_der
     assert "set" in swacal_ray.load(run, "mc_dropout+temperature").deciding(coverage=0.5).decisions
     accuracy = run.report["methods"]["mc_dropout"]["test"]["accuracy"]
     assert f"{accuracy:.2%}" in swacal("score", run.path / "predictions/mc_dropout.test.parquet")[1]
+    assert swacal_ray.Run.open(run.path).report == run.report
+
+
+def test_score_heeds_the_groups_of_a_file_without_every_probability(finished, tmp_path):
+    table = finished[0].run.predictions.read_table("sgd.test.parquet").drop_columns(["log_probs", "unit"])
+    widths = []
+    for copies in (1, 9):
+        units = np.tile(np.arange(len(table)), copies)
+        pq.write_table(pa.concat_tables([table] * copies).append_column("unit", [units]), tmp_path / "p.parquet")
+        scores = json.loads(swacal("score", tmp_path / "p.parquet", "--json")[1])
+        widths.append(np.ptp(scores["intervals"]["confidence"]))
+    assert widths[1] == pytest.approx(widths[0])

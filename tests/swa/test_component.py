@@ -15,6 +15,7 @@ from torch import nn
 
 from support import PROJECT
 from swacal_ray import InputError, StorageError, SwacalError, swa
+from swacal_ray.swa.world import World
 
 INPUTS = torch.randn(40, 3, generator=torch.Generator().manual_seed(0))
 
@@ -147,3 +148,7 @@ def test_the_example_averages_four_snapshots(commands, example):
     output = commands.run(sys.executable, PROJECT / f"examples/{example}.py", "snapshots")
     assert float(re.search(r"Accuracy of the average: (\S+)", output)[1]) > 0.9
     assert len(list(commands.folder.glob("snapshots/*"))) == 4
+
+
+def test_no_pass_on_a_gpu_takes_more_than_a_workers_share_of_the_batch():
+    assert [World(0, 8, torch.device(kind)).pass_size(256) for kind in ("cuda", "cpu")] == [32, 256]

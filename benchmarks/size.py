@@ -1,6 +1,5 @@
 """Copies, many classes, many files and streaming: `python -m benchmarks.size PART [PLACE]`."""
 
-import os
 import random
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import psutil
 from PIL import Image
 
 import swacal_ray
@@ -70,20 +70,18 @@ def files(scratch: Path) -> None:
         "cifar10-sgd", QUICK | {"data.path": shop.pictures(2000, (16, 16), 10, 2000), "storage": scratch}
     )
     for count in (50_000, 500_000):
-        command = (
-            *SWACAL,
+        words = (
             "predict",
             str(run.path),
             str(shop.pictures(count, (16, 16), 100)),
             "--out",
             f"{scratch}/{count}.parquet",
         )
-        start, process = (
-            time.perf_counter(),
-            subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        print(f"{count:,} files: exit {status}, {time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1e3:.0f} MB")
+        start, most, process = time.perf_counter(), 0, psutil.Popen([*SWACAL, *words], stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            most = max(most, process.memory_info().rss)
+            time.sleep(0.1)
+        print(f"{count:,} files: exit {process.returncode}, {time.perf_counter() - start:.0f} s, {most / 1e6:.0f} MB")
 
 
 def requests(scratch: Path, s3: str) -> None:

@@ -33,7 +33,7 @@ def test_only_the_shipped_method_stores_every_probability_and_the_others_are_der
 
 
 def test_score_heeds_the_groups_of_a_file_without_every_probability(finished, tmp_path):
-    table = finished[0].run.predictions.read_table("sgd.test.parquet").drop_columns(["log_probs", "unit"])
+    table = predictions(finished[0].run.root, "sgd.test").to_table(None).drop_columns("unit")
     widths = []
     for copies in (1, 9):
         units = np.tile(np.arange(len(table)), copies)

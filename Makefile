@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Threads that spin while they wait would starve the other process.
+IN_TWO := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: setup demo test test-fast test-cluster test-gpu test-lowest bench lint
 
@@ -14,10 +16,10 @@ demo: setup
 	$(BIN)/swacal train digits
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not cluster'
+	$(IN_TWO) -m 'not cluster'
 
 test-fast: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not cluster and not ray and not slow'
+	$(IN_TWO) -m 'not cluster and not ray and not slow'
 
 test-cluster: setup
 	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m cluster

@@ -133,7 +133,6 @@ class Commands:
         (folder / "home").mkdir(exist_ok=True)
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         self.environment = inherited | {
-            "OMP_WAIT_POLICY": "PASSIVE",  # threads that spin would starve the test beside them
             "HOME": str(folder / "home"),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": f"{TESTS}/guard:{PROJECT}",

@@ -8,7 +8,7 @@ import pytest
 from support import TESTS, free_port, swacal, tiny
 from swacal_ray.cluster import nodes
 from swacal_ray.cluster.capacity import Nodes
-from swacal_ray.cluster.checks import GPUS, Finding, tried, usable_gpus
+from swacal_ray.cluster.checks import look_at_node, versions
 from swacal_ray.errors import InputError
 
 
@@ -53,9 +53,8 @@ def test_missing_weights_are_named_when_offline(commands):
 @pytest.mark.parametrize(("device", "is_refused"), [("auto", False), ("cpu", False), ("gpu", True)])
 def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_left_out(images, tmp_path, monkeypatch, device, is_refused):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    finding, said = tried(GPUS, lambda: usable_gpus(1)), []
-    assert finding == Finding(GPUS, False, finding.text)
-    monkeypatch.setattr(nodes, "look_at_nodes", lambda *_: [finding])
+    said = []
+    monkeypatch.setattr(nodes, "look_at_nodes", lambda _, settings: list(look_at_node(settings, versions(), 1, False)))
     session = SimpleNamespace(
         alive_nodes=lambda: [Nodes(8, 1)], is_private=True, has_usable_gpus=True, emit=said.append
     )

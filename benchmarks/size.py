@@ -91,13 +91,13 @@ def requests(scratch: Path, s3: str) -> None:
     words = {"data.path": Workshop(scratch, 0).pictures(5000, (32, 32), 10, 5000), "storage": scratch, "data.cache": s3}
     data = dataset.Uncut(load_settings("cifar10", words)).cut({})
     spans = np.random.default_rng(0).permutation(data.splits["train"].spans)
-    for way, left_free in (("A request for each record", 1), ("With shards on the disk", 0)):
+    for way, share in (("A request for each record", 0), ("With shards on the disk", 0.5)):
         spy = mock.patch.object(S3FileSystem, "_call_s3", side_effect=S3FileSystem._call_s3, autospec=True)
-        with spy as calls, mock.patch.object(shard_copies, "_LEFT_FREE", left_free):
+        with spy as calls, mock.patch.object(shard_copies, "_SHARE", share):
             for batch in np.array_split(spans, len(spans) // 64):
                 data.pack.read(batch)
         print(f"{way}: {calls.call_count:,} requests for {len(spans):,} examples")
-    data.pack.copies.remove()
+        data.pack.copies.remove()
 
 
 def _timed(what: str, function: object, *arguments: object) -> object:

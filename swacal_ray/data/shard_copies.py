@@ -15,7 +15,7 @@ from swacal_ray.errors import DamagedFileError, StorageError
 from swacal_ray.store import Folder
 
 _PREFIX = "swacal-shards-"
-_LEFT_FREE = 0.2  # of the disk; Kubernetes begins to clear a node at 15%
+_SHARE = 0.5  # of the space that is free without them
 _ABANDONED_SECONDS = 3 * 86400
 
 
@@ -30,11 +30,11 @@ class ShardCopies:
         return Path(tempfile.gettempdir(), self.name)
 
     def fetch(self, source: Folder, shard: str, checksum: int) -> bool:
-        """Whether the shard is now here, which it is not if the disk is nearly full."""
+        """Whether the shard is now here, which it is not once the copies have their share of the disk."""
         self.path.mkdir(mode=0o700, exist_ok=True)
         if (self.path / shard).exists():
             return True
-        if (disk := shutil.disk_usage(self.path)).free < _LEFT_FREE * disk.total:
+        if self._are_enough():
             return False
         with FileLock(self.path / f".{shard}.lock"):
             if not (self.path / shard).exists():
@@ -43,6 +43,14 @@ class ShardCopies:
                 with suppress(StorageError):  # others have filled it meanwhile
                     Folder(str(self.path)).write(shard, data)
         return (self.path / shard).exists()
+
+    def _are_enough(self) -> bool:
+        """A mark spares later readers from adding them up."""
+        if not (mark := self.path / ".enough").exists():
+            taken = sum(file.stat().st_size for file in self.path.glob("[!.]*"))
+            if taken >= _SHARE * (taken + shutil.disk_usage(self.path).free):
+                mark.touch()
+        return mark.exists()
 
     def remove(self) -> None:
         """With any that a killed command has left long ago."""

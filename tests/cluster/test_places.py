@@ -57,7 +57,7 @@ def test_streaming_fetches_each_shard_once_and_leaves_no_copy(site, run, finishe
     assert sum("records-" in path for path in asked) == 1
     assert list(Path(tmp_path).glob("swacal-shards-*")) == []
     assert_same_predictions(plan.run.root, finished[0].run.root)
-    monkeypatch.setattr("swacal_ray.data.shard_copies._LEFT_FREE", 1)  # as on a full disk
+    monkeypatch.setattr("swacal_ray.data.shard_copies._SHARE", 0)  # as on a full disk
     spans = plan.dataset.splits["val"].spans
     np.testing.assert_array_equal(plan.dataset.pack.read(spans), finished[0].dataset.load_images()["val"])
     assert sum("records-" in path for path in asked) == 1 + len(spans)

@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import of_training, of_using
+from benchmarks import of_jobs, of_training, of_using
 from benchmarks.workshop import Workshop
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "predict": of_using.predicting,
     "latency": of_using.latency,
     "commands": of_using.commands,
+    "jobs": of_jobs.submitted,
     "score": of_using.scoring,
     "conclude": of_training.after_the_last_step,
     "rate": of_training.rate,

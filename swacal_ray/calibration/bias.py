@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.optimize import Bounds, minimize
 
 from swacal_ray.calibration.base import Calibrator, Outputs
 from swacal_ray.calibration.temperature import fit_temperature
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 BIAS_SPREAD = 3  # of the prior: wide enough for a class that is a hundred times rarer than in training
+_MOST_BIAS = 100  # so that no step of the search overflows
+_LEAST_FOR_EACH = 3  # examples in `val` for the average class. With fewer, the biases are mostly noise.
 
 
 class ClassBias(Calibrator):
@@ -30,7 +31,9 @@ class ClassBias(Calibrator):
         """Unless told, wherever a model may have learned other shares of the classes than it will meet."""
         if settings.eval.class_bias is not None:
             return settings.eval.class_bias
-        return bool(settings.model.checkpoint) or any(is_imbalanced(dataset.splits[n].labels) for n in ("train", "val"))
+        train, val = (dataset.splits[name].labels for name in ("train", "val"))
+        is_telling = len(val) >= _LEAST_FOR_EACH * len(dataset.classes)
+        return bool(settings.model.checkpoint) or (is_telling and (is_imbalanced(train) or is_imbalanced(val)))
 
     def fit(self, outputs: Outputs, labels: Tensor) -> dict[str, Any]:
         """Among the classes with enough examples. Any other gets the highest bias, and so loses no answer."""
@@ -48,18 +51,22 @@ class ClassBias(Calibrator):
 
 
 def _fit(log_probs: Floats, labels: Ints) -> tuple[float, Floats]:
-    """Under normal priors, like a temperature's."""
-    truth = np.arange(len(labels)), labels
+    """Under normal priors, like a temperature's. Each value is searched in units of about its standard error."""
     gaps = log_probs - log_probs.max(axis=1, keepdims=True)
+    true_gaps, counts = gaps[np.arange(len(labels)), labels].sum(), np.bincount(labels, minlength=gaps.shape[1])
+    units = (np.r_[len(labels), counts] + BIAS_SPREAD**-2) ** -0.5
 
-    def cost(values: Floats) -> tuple[float, Floats]:
-        scaled, bias = gaps * math.exp(-values[0]), values[1:]
-        fitted = log_softmax(scaled + bias, axis=1)
-        errors = np.exp(fitted)
-        errors[truth] -= 1
-        prior = np.r_[values[0], bias / BIAS_SPREAD**2]
-        return prior @ values / 2 - fitted[truth].sum(), prior + np.r_[-np.vdot(errors, scaled), errors.sum(0)]
+    def cost(steps: Floats) -> tuple[float, Floats]:
+        values = steps * units
+        scale, bias, prior = math.exp(-values[0]), values[1:], np.r_[values[0], values[1:] / BIAS_SPREAD**2]
+        odds, weights = np.exp(gaps * scale), np.exp(bias)
+        totals = np.einsum("nk,k->n", odds, weights)
+        expected_gaps = np.einsum("nk,nk,k->n", odds, gaps, weights) @ (1 / totals)
+        expected_counts = np.einsum("nk,n->k", odds, 1 / totals) * weights
+        nll = np.log(totals).sum() - scale * true_gaps - counts @ bias
+        gradient = np.r_[scale * (true_gaps - expected_gaps), expected_counts - counts]
+        return nll + prior @ values / 2, (gradient + prior) * units
 
-    bounds = [(-7, 7), *[(None, None)] * gaps.shape[1]]
-    best = minimize(cost, np.zeros(1 + gaps.shape[1]), jac=True, method="L-BFGS-B", bounds=bounds).x
+    most = np.r_[7, np.full(len(counts), _MOST_BIAS)] / units
+    best = units * minimize(cost, np.zeros(len(units)), jac=True, method="L-BFGS-B", bounds=Bounds(-most, most)).x
     return math.exp(best[0]), best[1:]

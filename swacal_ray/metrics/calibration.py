@@ -1,5 +1,6 @@
 """Calibration errors: how far accuracy lies from confidence, within bins of confidence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from swacal_ray.metrics.predictions import Floats, Ints
 
 SIMULATIONS = 400
+_AT_ONCE = 2**17  # probabilities
 
 
 @dataclass(frozen=True)
@@ -53,23 +55,41 @@ class Bins:
 
 def equal_width(confidence: ArrayLike, correct: ArrayLike, bins: int, units: Ints | None = None) -> Bins:
     """Bins are (low, high], so a confidence of 1 lies in the last. A confidence of 0 lies in the first."""
-    return _binned(np.asarray(confidence, np.float64), np.asarray(correct), np.arange(1, bins) / bins, units)
+    values = np.asarray(confidence, np.float64)
+    return _binned(values, np.asarray(correct), _by_width(values, bins), bins, units)
 
 
 def equal_mass(confidence: ArrayLike, correct: ArrayLike, bins: int, units: Ints | None = None) -> Bins:
     """Bins of about equal counts. Equal confidences share a bin, so the order of the rows does not matter."""
     values = np.asarray(confidence, np.float64)
     edges = np.quantile(values, np.arange(1, bins) / bins, method="inverted_cdf")
-    return _binned(values, np.asarray(correct), edges, units)
+    return _binned(values, np.asarray(correct), edges.searchsorted(values), bins, units)
 
 
-def class_wise(probs: Floats, labels: Ints, bins: int, units: Ints | None = None) -> list[Bins]:
-    """For each class, its probability against how often it is the label. Class-wise ECE is the mean of their ECEs."""
-    return [equal_width(column.copy(), labels == label, bins, units) for label, column in enumerate(probs.T)]
+def class_wise(probs: Floats, labels: Ints, bins: int, units: Ints | None = None) -> Iterator[Bins]:
+    """Each class's probability against how often it is the label, in bins of its own.
+
+    Several classes come together, and the ECE of their bins is the mean of their ECEs.
+    """
+    for start in range(0, probs.shape[1], step := max(_AT_ONCE // len(labels), 1)):
+        values = np.ascontiguousarray(probs[:, start : start + step], np.float64)
+        columns = np.arange(values.shape[1])
+        index, correct = _by_width(values, bins) + bins * columns, labels[:, None] == start + columns
+        own_units = None if units is None else units.repeat(len(columns))
+        yield _binned(values.ravel(), correct.ravel(), index.ravel(), bins * len(columns), own_units)
 
 
-def _binned(confidence: Floats, correct: NDArray[np.bool_], inner_edges: Floats, units: Ints | None) -> Bins:
-    index, length = np.searchsorted(inner_edges, confidence), len(inner_edges) + 1
+def _by_width(values: Floats, bins: int) -> NDArray[np.intp]:
+    """With many classes nearly all probabilities lie in the first bin, so only the others are looked up."""
+    index, is_above = np.zeros(values.shape, np.intp), values > 1 / bins
+    index[is_above] = (np.arange(1, bins) / bins).searchsorted(values[is_above])
+    return index
+
+
+def _binned(
+    confidence: Floats, correct: NDArray[np.bool_], index: NDArray[np.intp], length: int, units: Ints | None
+) -> Bins:
+    """`index` is each example's bin, of `length` bins."""
     count = np.bincount(index, minlength=length)
     number = np.flatnonzero(count)
     count = count[number]

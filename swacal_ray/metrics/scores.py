@@ -1,5 +1,6 @@
 """All figures for one split's predictions, as they stand in `report.json`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,10 @@ def score(predictions: Predictions, bins: int) -> Scores:
     found = np.bincount(predictions.labels, predictions.correct)
     scores["balanced_accuracy"] = float(np.mean(found[counts > 0] / counts[counts > 0]))
     generator = np.random.default_rng(0)
-    classes = class_wise(predictions.probs, predictions.labels, bins, units)
-    scores["ece_class_wise"] = float(np.mean([one.ece for one in classes]))
-    scores["floors"]["ece_class_wise"] = _floor(np.mean([one.if_calibrated(generator).ece for one in classes], axis=0))
+    parts = list(class_wise(predictions.probs, predictions.labels, bins, units))
+    mean = partial(np.average, axis=0, weights=[part.count.sum() for part in parts])
+    scores["ece_class_wise"] = float(mean([part.ece for part in parts]))
+    scores["floors"]["ece_class_wise"] = _floor(mean([part.if_calibrated(generator).ece for part in parts]))
     return scores
 
 

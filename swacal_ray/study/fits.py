@@ -50,11 +50,15 @@ def fit_all(problem: Problem, loss: str) -> list[Json]:
     """A row for each model. The plain one goes first, since its epochs set the cap for the others."""
     train, val, test = problem.splits()
     rows: list[Json] = []
-    for kind in MODELS:
-        torch.manual_seed(problem.seed)
-        model = Model(kind, problem.degree)
-        effort = fit(model, train, val, loss, problem.seed, _CAP * rows[0]["epochs"] if rows else _MOST_EPOCHS)
-        rows.append(vars(problem) | {"model": kind} | judge(model, test, problem.kind == "c") | effort)
+    torch.set_flush_denormal(True)  # a sure model's gradients are full of such numbers, and they are slow
+    try:
+        for kind in MODELS:
+            torch.manual_seed(problem.seed)
+            model = Model(kind, problem.degree)
+            effort = fit(model, train, val, loss, problem.seed, _CAP * rows[0]["epochs"] if rows else _MOST_EPOCHS)
+            rows.append(vars(problem) | {"model": kind} | judge(model, test, problem.kind == "c") | effort)
+    finally:
+        torch.set_flush_denormal(False)
     return rows
 
 

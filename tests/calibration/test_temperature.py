@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,3 +96,9 @@ def test_a_learned_confidence_is_used_only_if_it_beats_the_softmax_beyond_noise(
 def test_saying_1_everywhere_does_not_win_where_validation_has_no_errors():
     val = overconfident(200, 1)
     assert not beats_softmax(*judged(replace(val, labels=val.log_probs.argmax(1), learned=np.full(200, 0.9999))))
+
+
+@pytest.mark.parametrize(("val", "is_wanted"), [([0, 0, 0, 1, 2], False), ([0] * 7 + [1, 2], True)])
+def test_no_bias_is_fitted_unasked_to_an_example_or_two_of_each_class(val, is_wanted):
+    splits = {name: SimpleNamespace(labels=np.array(labels)) for name, labels in (("train", [0, 1, 2]), ("val", val))}
+    assert ClassBias().is_wanted(Settings(), SimpleNamespace(splits=splits, classes="abc")) == is_wanted

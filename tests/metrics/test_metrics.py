@@ -98,3 +98,11 @@ def test_a_paired_difference_finds_what_separate_intervals_miss():
     worse, better = from_logits(logits, labels), from_logits(logits + 0.02 * np.eye(3)[labels], labels)
     assert score(better, 15)["intervals"]["nll"][1] > score(worse, 15)["intervals"]["nll"][0]
     assert nll_difference(better, worse)["interval"][1] < 0
+
+
+@pytest.mark.parametrize(("count", "classes"), [(7, 3), (700, 400), (140_000, 2)])
+def test_class_wise_ece_is_the_mean_over_classes_however_many_are_binned_together(count, classes):
+    generator = np.random.default_rng(count)
+    some = from_logits(4 * generator.normal(size=(count, classes)), generator.integers(classes, size=count))
+    each = [equal_width(probs, some.labels == label, 15).ece for label, probs in enumerate(some.probs.T)]
+    assert score(some, bins=15)["ece_class_wise"] == pytest.approx(np.mean(each))

@@ -4,25 +4,39 @@ import posixpath
 import re
 from collections.abc import Collection
 
-_KINDS = (
-    r"masks?|seg|segs|segmentations?|gt|ground[ _-]?truths?|labels?|annotations?|outlines?|(?:optical[ _-]?)?flows?"
-)
-_AFTER = re.compile(rf"(.+?)[ _.-]+(?:{_KINDS})(?:[ _-]?(?:\d+|[xyuv]))?", re.IGNORECASE)
-_BEFORE = re.compile(rf"(?:{_KINDS})[ _.-]+(.+)", re.IGNORECASE)
+_PLURALS = r"masks|segs|segmentations|gt|ground[ _-]?truths?|labels|annotations|outlines|flows"
+_KINDS = rf"{_PLURALS}|mask|seg|segmentation|segmented|label|anno|annotation|outline|superpixels|depth|roi"
+_KINDS += r"|(?:optical[ _-]?)?flow"
+_SHOWN = r"images?|imgs?|pictures|photos|frames|rgb|originals?|raw|scans"
+_NUMBER = r"(?:[ _-]?(?:\d+|[xyuv]))?"
+_OF_PICTURE = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(.+?)[ _.-]*(?:{_KINDS}){_NUMBER}",
+        rf"(.+)[ _.-]+[a-z]+[ _.-]+(?:{_KINDS}){_NUMBER}",
+        rf"(?:{_KINDS})[ _.-]*(.+)",
+    )
+]
+_PICTURE_WORD = re.compile(rf"^(?:{_SHOWN})[ _.-]*|[ _.-]*(?:{_SHOWN})$", re.IGNORECASE)
+_OF_FOLDER = re.compile(rf"(.+?)[ _.-]+(?:{_PLURALS})|(.+)/(?:{_KINDS})", re.IGNORECASE)
 _FLOW = re.compile(r"(?:optical[ _-]?)?flow[ _-]?[xyuv]?[ _-]?\d+", re.IGNORECASE)
 _FOLDER = re.compile(rf"(?:.*[ _-])?(?:{_KINDS})(?:[ _-]?[xyuv])?", re.IGNORECASE)
-_PICTURES = re.compile(r"(?:.*[ _-])?(?:images?|imgs?|pictures|photos|frames|rgb|originals?|scans)", re.IGNORECASE)
+_PICTURES = re.compile(rf"(?:.*[ _-])?(?:{_SHOWN})", re.IGNORECASE)
 
 
 def companions(paths: Collection[str]) -> set[str]:
     """Each needs what it goes with beside it, as a class may well be called `mask`."""
-    stems = {path: posixpath.splitext(path)[0] for path in paths}
-    known, found = set(stems.values()), set()
-    with_frames = {posixpath.dirname(stem) for stem in known if not _FLOW.fullmatch(posixpath.basename(stem))}
-    for path, stem in stems.items():
-        folder, name = posixpath.split(stem)
-        match = _AFTER.fullmatch(name) or _BEFORE.fullmatch(name)
-        if (match and posixpath.join(folder, match[1]) in known) or (_FLOW.fullmatch(name) and folder in with_frames):
+    if not re.search(_KINDS, "\n".join(paths).lower()):
+        return set()
+    stems = {path: posixpath.split(posixpath.splitext(path)[0]) for path in paths}
+    known = {(folder, bare) for folder, name in stems.values() for bare in (name, _PICTURE_WORD.sub("", name))}
+    with_frames = {folder for folder, name in stems.values() if not _FLOW.fullmatch(name)}
+    homes = {folder: match[1] or match[2] for folder in with_frames if (match := _OF_FOLDER.fullmatch(folder))}
+    found = set()
+    for path, (folder, name) in stems.items():
+        names = [match[1] for pattern in _OF_PICTURE if (match := pattern.fullmatch(name))]
+        twins = {(folder, one) for one in names} | {(homes.get(folder), one) for one in (name, *names)}
+        if twins & known or (_FLOW.fullmatch(name) and folder in with_frames):
             found.add(path)
 
     above = {folder: _with_parents(folder) for folder in set(map(posixpath.dirname, paths))}

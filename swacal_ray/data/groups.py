@@ -6,26 +6,22 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from swacal_ray.data.clips import VIDEO_SUFFIXES
+from swacal_ray.data.codec import suffix
 from swacal_ray.data.manifest import Example, Manifest
+from swacal_ray.data.name_groups import GROUP_FOLDER, NAMED, WHO, WHO_OR_WHAT, of_copies, of_counted, of_parts
 from swacal_ray.data.tables import column_name
 from swacal_ray.errors import InputError, some
 
 NO_GROUPS, BY_FOLDER = "none", "folder"
 
-_WHO = r"patient|pat|pt|subject|subj|sub|participant|person|user|speaker|signer|actor|case|study|series|exam|scan|slide"
-_WHO += r"|wsi|lesion|specimen|animal|mouse|session|recording|rec|video|vid|sequence|seq|track|run|take|camera|cam|site"
-_NAMED = re.compile(rf"(?:^|[^a-z])(?:{_WHO})[ _-]?(?:id|no|nr)?[ _#-]?\d+", re.IGNORECASE)
-_FOLDER = re.compile(rf".*{_NAMED.pattern}.*|[ps][_-]?\d+", re.IGNORECASE)
-_PIECE = r"clip|part|seg|segment|chunk|scene|shot|frame|slice|tile|patch|crop|aug|augmented|view|copy"
-_IN_NAMES = (
-    re.compile(r"(.+)\.rf\.[0-9a-f]+$"),  # copies that Roboflow exports
-    re.compile(r"(.+[_-]g\d+)[_-]c\d+$", re.IGNORECASE),  # as in UCF101
-    re.compile(rf"(.*?{_NAMED.pattern})\D.*\d", re.IGNORECASE),
-    re.compile(rf"(.+?)[ _.-]+(?:{_PIECE})[ _-]?\d+", re.IGNORECASE),
-)
-_ID_COLUMN = re.compile(rf"(?:.*[_-])?(?:{_WHO})s?[_-]?(?:id|uid|no|nr|number|name|code)?", re.IGNORECASE)
+_AN_ID = r"s?[_-]?(?:instance[_-]?)?(?:id|uid|no|nr|number|name|code)?"
+_ID_COLUMN = re.compile(rf"(?:.*[_-])?(?:{WHO_OR_WHAT}){_AN_ID}")
+_WHO_COLUMN = re.compile(rf"(?:.*[_-])?(?:{WHO}){_AN_ID}|pid|mrn")
 _LEAST = 3  # groups for each class: with fewer, the names are rather those of the classes
+_MANY = 10  # groups in all, where less speaks for them
 _BEYOND_CHANCE = 10  # repeats of a value, all with its one label
+_INNER_CLASSES = "If the inner folders are the classes, list the files and their labels in a data.manifest."
 
 
 def with_groups(manifest: Manifest, setting: str | None) -> Manifest:
@@ -35,7 +31,7 @@ def with_groups(manifest: Manifest, setting: str | None) -> Manifest:
         return _grouped(manifest, [posixpath.dirname(example.id) for example in examples], "folder")
     if setting or not examples or any(example.group for example in examples):
         return manifest
-    for find in (_by_column, _by_folder, _by_name):
+    for find in (_by_column, _by_folder, _by_name, _by_count):
         if found := find(examples):
             return _grouped(manifest, *found)
     return manifest
@@ -54,6 +50,8 @@ def _by_column(examples: Sequence[Example]) -> tuple[list[str], str] | None:
     for number, (title, _) in enumerate(examples[0].extra):
         cells = [example.extra[number][1] for example in examples]
         pairs = {(cell, example.label) for cell, example in zip(cells, examples, strict=True) if cell}
+        if _WHO_COLUMN.fullmatch(column_name(title)) and len(set(cells)) >= _MANY and _repeats(cells):
+            return _checked(cells, examples), title
         if len(pairs) > len({cell for cell, _ in pairs}) or not _could_be_groups(cells, examples):
             continue
         if _ID_COLUMN.fullmatch(column_name(title)):
@@ -66,39 +64,67 @@ def _by_column(examples: Sequence[Example]) -> tuple[list[str], str] | None:
 def _by_folder(examples: Sequence[Example]) -> tuple[list[str], str] | None:
     """A folder that is named for a patient or the like, anywhere. Any other counts if it lies inside a class's."""
     folders = [[name for name in example.id.split("/")[:-1] if name != example.label] for example in examples]
-    named = [next(filter(_FOLDER.fullmatch, names), "") for names in folders]
+    named = [next(filter(GROUP_FOLDER.fullmatch, names), "") for names in folders]
     if len(set(named) - {""}) >= _LEAST and _repeats(named):
         return _checked(named, examples), "folder"
     inside = [f"/{example.id}".partition(f"/{example.label}/")[2].rpartition("/")[0] for example in examples]
     paths = [f"{example.label}/{name}" if name else "" for example, name in zip(examples, inside, strict=True)]
     if 2 * paths.count("") < len(paths) and _could_be_groups(paths, examples, least=2) and _is_cut(examples):
-        raise _unclear("The classes have folders inside them", paths, BY_FOLDER)
+        raise InputError(f"{_unclear('The classes have folders inside them', paths, BY_FOLDER)} {_INNER_CLASSES}")
     return None
 
 
 def _by_name(examples: Sequence[Example]) -> tuple[list[str], str] | None:
-    """The same beginning in another class is another recording, unless it names a person or the like."""
-    stems = [posixpath.splitext(posixpath.basename(example.id))[0] for example in examples]
-    for pattern in _IN_NAMES:
-        starts = [found[1] if (found := pattern.match(stem)) else "" for stem in stems]
-        groups = [s if not s or _NAMED.search(s) else f"{e.label}/{s}" for s, e in zip(starts, examples, strict=True)]
-        if _could_be_groups(groups, examples):
-            return (groups if pattern is _IN_NAMES[0] else _checked(groups, examples)), "start of their names"
+    stems = _stems(examples)
+    for starts in of_copies(stems):
+        if _could_be_groups(groups := _in_classes(starts, examples), examples):
+            return groups, "original"
+    for starts in of_parts(stems):
+        if _could_be_groups(groups := _in_classes(starts, examples), examples):
+            return _checked(groups, examples), "start of their names"
     return None
+
+
+def _by_count(examples: Sequence[Example]) -> tuple[list[str], str] | None:
+    """No word speaks for these, so most examples must share their id, and the user's own splits must not belie it."""
+    stems = _stems(examples)
+    for starts in of_counted(stems, any_start=suffix(examples[0].id) in VIDEO_SUFFIXES) if _is_cut(examples) else ():
+        groups = starts if len(set(stems)) == len(stems) else _in_classes(starts, examples)
+        count, files = len(set(groups) - {""}), {pair for pair in zip(groups, stems, strict=True) if pair[0]}
+        are_many = _MANY <= count <= 2 * len(files) / 3 and 2 * groups.count("") < len(groups)
+        is_respected = all(share < 0.5 for share in _shares_in_train(groups, examples).values())
+        if are_many and _could_be_groups(groups, examples) and is_respected:
+            return groups, "start of their names"
+    return None
+
+
+def _stems(examples: Sequence[Example]) -> list[str]:
+    return [posixpath.splitext(posixpath.basename(example.id))[0] for example in examples]
+
+
+def _in_classes(starts: list[str], examples: Sequence[Example]) -> list[str]:
+    """The same beginning in another class is another recording, unless it names a person or the like."""
+    return [s if not s or NAMED.search(s) else f"{e.label}/{s}" for s, e in zip(starts, examples, strict=True)]
 
 
 def _checked(groups: list[str], examples: Sequence[Example]) -> list[str]:
     """Where nearly every group of a supplied split is in `train` too, the numbering may just have begun again."""
-    splits = defaultdict(set)
-    for group, example in zip(groups, examples, strict=True):
-        splits[example.split].add(group)
-    anew = [s for s, own in splits.items() if s != "train" and len(own - splits["train"]) <= 0.1 * len(own)]
-    if anew:
+    for split in (split for split, share in _shares_in_train(groups, examples).items() if share >= 0.9):
+        names = sorted({group for group, e in zip(groups, examples, strict=True) if e.split == split and group})
         raise InputError(
-            f"{anew[0]} has the same names as train, such as {some(sorted(splits[anew[0]] - {''}), 3)}. If those are "
+            f"{split} has the same names as train, such as {some(names, 3)}. If those are "
             f"the same patients or recordings, split the data by them. If not, give data.group_column={NO_GROUPS}."
         )
     return groups
+
+
+def _shares_in_train(groups: list[str], examples: Sequence[Example]) -> dict[str, float]:
+    """For each held-out split, the share of its groups that `train` has too."""
+    splits = defaultdict(set)
+    for group, example in zip(groups, examples, strict=True):
+        splits[example.split].update([group] if group else [])
+    train = splits.pop("train", set())
+    return {split: len(own & train) / len(own) for split, own in splits.items() if own}
 
 
 def _could_be_groups(groups: list[str], examples: Sequence[Example], least: int = _LEAST) -> bool:

@@ -17,23 +17,6 @@ OPEN = "open"
 
 INSIDE = "\0"
 """In the source of an example that lies inside a larger file, this stands between its name and its place."""
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "trn": "train",
-    "trainset": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "dev": "val",
-    "eval": "val",
-    "calib": "calib",
-    "calibration": "calib",
-    "test": "test",
-    "testing": "test",
-    "tst": "test",
-    "testset": "test",
-}
 
 
 class Example(NamedTuple):

@@ -51,6 +51,15 @@ PLAIN = [("a", "train"), ("b", "train")]
         ("images/a/1.png images/b/1.png ground_truth/a/1.png ground_truth/b/1.png", PLAIN),
         ("mask/1.png no_mask/1.png", [("mask", "train"), ("no_mask", "train")]),
         ("a/1_mask.png b/2_mask.png", PLAIN),
+        ("a/x1.png a/x1Mask.png a/x1_lesion_mask.png b/2_image.png b/2_anno.png", PLAIN),
+        ("a/img_1.png a/mask_1.png b/2.png b/2_superpixels.png", PLAIN),
+        ("a/1.png a/masks/1.png b/1.png b_GT/1.png", PLAIN),
+        ("face/1.png face_mask/1.png", [("face", "train"), ("face_mask", "train")]),
+        ("TrainData/a/1.png TrainData/b/1.png testImages/a/1.png", SPLIT),
+        ("trainval/a/1.png trainval/b/1.png held-out/a/1.png", SPLIT),
+        ("train/a/1.png train/b/1.png Test1/a/1.png Test2/a/1.png", [("a", "test"), *SPLIT]),
+        ("train/patient1/a/1.png train/patient2/b/1.png test/patient3/a/1.png", SPLIT),
+        ("fold1/a/1.png fold2/b/1.png fold3/a/1.png", [("a", "train"), *PLAIN]),
     ],
 )
 def test_wrappers_copies_and_masks_change_no_class(tmp_path, paths, expected):
@@ -68,6 +77,10 @@ def test_a_set_beside_other_folders_is_named(tmp_path):
         "path,label,is_test\n1.png,a,False\n2.png,b,0\n3.png,a,TRUE",
         "path,label,is_train\n1.png,a,1\n2.png,b,1\n3.png,a,0",
         "File Name;Class;Subset\n1.png;a;Training\n2.png;b;train set\n3.png;a;TEST",
+        "img,classname,Usage\n1.png,a,Training\n2.png,b,Training\n3.png,a,PublicTest",
+        "path,a,b,is_training_image\n1.png,True,False,1\n2.png,False,True,1\n3.png,True,False,0",
+        "path,label,Hold-out\n1.png,a,\n2.png,b,\n3.png,a,x",
+        "path,label,part\n1.png,a,tr\n2.png,b,tr\n3.png,a,te",
         "image_id,a,b,usage\n1,1.0,0.0,train\n2,0.0,1.0,train\n3,1.0,0.0,test",
     ],
 )
@@ -75,6 +88,16 @@ def test_a_table_in_the_usual_spellings(tmp_path, text):
     tree(tmp_path, "1.png 2.png 3.png")
     (tmp_path / "t.csv").write_text(text)
     assert found(f"data.manifest={tmp_path}/t.csv") == SPLIT
+
+
+@pytest.mark.parametrize(("title", "cells"), [("partition", "0,0,2"), ("phase", "train,,test"), ("split", "train,b,c")])
+def test_a_column_of_splits_with_a_cell_that_names_none_is_refused_unless_it_is_waived(tmp_path, title, cells):
+    tree(tmp_path, "0.png 1.png 2.png")
+    rows = [f"{n}.png,{'aba'[n]},{cell}" for n, cell in enumerate(cells.split(","))]
+    (table := tmp_path / "t.csv").write_text("\n".join([f"path,label,{title}", *rows]))
+    with pytest.raises(InputError, match=rf"line 3.*column {title}.*data\.split_column=none"):
+        found(f"data.manifest={table}")
+    assert found(f"data.manifest={table}", "data.split_column=none") == [("a", "train"), *PLAIN]
 
 
 def test_an_id_that_fits_two_files_and_a_row_with_two_labels_are_refused(tmp_path):

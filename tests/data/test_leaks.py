@@ -1,6 +1,7 @@
 """Copies and groups stay on one side of every split."""
 
 import io
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -97,6 +98,17 @@ def groups_of(tmp_path, pattern, *words):
         ("{c}/v_{c}_g{g}_c{n}.png", 12),
         ("{c}/person{u}_virus_{n}.png", 12),
         ("{c}/x{u}y_frame{n}.png", 12),
+        ("{c}/{c}-10{u}42-{n}.png", 12),
+        ("{c}/0000{g}_0000{n}.png", 12),
+        ("{c}/SOB_B-14-225{u}AB-{n}0-001.png", 12),
+        ("{c}/TCGA-{u}_x{n}_y512.png", 12),
+        ("{c}/aug_{n}_img{g}.png", 12),
+        ("{c}/img{g}-Rotated{n}0.png", 12),
+        ("{c}/{c}_original_img{g}.png_{u}{n}ab-4f.png", 12),
+        ("Subject{g}/{c}/{n}.png", 6),
+        ("{c}/2020-01-1{g}_000{n}.png", 0),
+        ("{c}/{u}{n}_a{u}f{n}_n.png", 0),
+        ("{c}/photo_{g}{n}_224x224.png", 0),
         ("{c}/{c}_{g}{n}.png", 0),
         ("{c}/IMG_2020010{g}_1200{n}.png", 0),
         ("{c}/frame_{g}{n}.png", 0),
@@ -125,3 +137,26 @@ def test_a_column_of_repeated_ids_with_one_label_each_is_a_group_or_needs_a_word
     else:
         with pytest.raises(InputError, match=r"data\.group_column=batch"):
             read_manifest(settings)
+
+
+@pytest.mark.parametrize("ending", ["_aug1", "_flipped", "-Copy", "_frame2"])
+def test_an_original_joins_what_was_made_of_it(tmp_path, ending):
+    tree(tmp_path / "data", " ".join(f"{c}/{c}{n}{end}.png" for c in "ab" for n in range(3) for end in ("", ending)))
+    groups = Counter(example.group for example in read_manifest(tiny(tmp_path / "data", tmp_path)).examples)
+    assert list(groups.values()) == [2] * 6
+
+
+@pytest.mark.parametrize(("first_of_test", "count"), [(0, 0), (12, 48)])
+def test_ids_without_a_word_are_no_groups_where_the_users_own_splits_share_them(tmp_path, first_of_test, count):
+    ids = [("train", g) for g in range(12)] + [("test", first_of_test + g) for g in range(12)]
+    tree(tmp_path / "data", " ".join(f"{s}/{c}/{g}_{n}.png" for s, g in ids for c in "ab" for n in range(3)))
+    assert len({e.group for e in read_manifest(tiny(tmp_path / "data", tmp_path)).examples} - {""}) == count
+
+
+@pytest.mark.parametrize(("title", "count"), [("case_id", 12), ("StudyInstanceUID", 12), ("MRN", 12), ("camera", 0)])
+def test_a_column_of_people_or_the_like_is_the_group_even_where_their_labels_differ(tmp_path, title, count):
+    tree(tmp_path / "data", " ".join(f"{n}.png" for n in range(48)))
+    rows = [f"{n}.png,{'ab'[n // 24]},x{n % 12}" for n in range(48)]
+    (table := tmp_path / "data/t.csv").write_text("\n".join([f"path,label,{title}", *rows]))
+    manifest = read_manifest(tiny(tmp_path / "data", tmp_path, f"data.manifest={table}"))
+    assert len({example.group for example in manifest.examples} - {""}) == count

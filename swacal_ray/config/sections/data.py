@@ -26,7 +26,7 @@ class Data(Section):
     label_column: Annotated[str, Field(min_length=1)] = "label"
     """The table's column of labels."""
     split_column: Annotated[str | None, Auto] = None
-    """The table's column of splits. Unless told, it is any that [holds splits](data.md#manifests)."""
+    """The table's column of splits, or `none`. Unless told, it is any that [holds splits](data.md#manifests)."""
     group_column: Annotated[str | None, Auto] = None
     """The table's column of groups, or `folder`, or `none`. Unless told, those that [the data
     shows](data.md#groups)."""

@@ -8,7 +8,7 @@ from swacal_ray.data.manifest import Manifest
 from swacal_ray.data.sources.containers import Container
 from swacal_ray.data.sources.folders import from_listing
 from swacal_ray.data.sources.members import ARCHIVES, Member, members_of, read_member
-from swacal_ray.data.sources.tree import split_in
+from swacal_ray.data.split_names import split_in
 from swacal_ray.errors import InputError
 
 

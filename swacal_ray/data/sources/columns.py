@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from swacal_ray.data.manifest import SPLIT_NAMES
-from swacal_ray.data.sources.tree import split_in
+from swacal_ray.data.manifest import SPLITS
+from swacal_ray.data.split_names import SPLIT_NAMES, split_in, words_of
 from swacal_ray.data.tables import Row, column_name
 from swacal_ray.errors import InputError, some
 
@@ -19,9 +19,15 @@ PATHS: tuple[str, ...] = (
     "image",
 )
 PATHS += ("image_name", "image_id", "img", "video", "video_path", "video_id", "id")
-LABELS = ("label", "labels", "class", "class_name", "category", "target")
+LABELS = ("label", "labels", "class", "class_name", "classname", "category", "target")
 
-_YES, _NO = {"true", "1", "1.0", "yes", "y", "t"}, {"false", "0", "0.0", "no", "n", "f"}
+NO_SPLITS = "none"
+
+_YES, _NO = {"true", "1", "1.0", "yes", "y", "t", "x"}, {"false", "0", "0.0", "no", "n", "f", ""}
+_ONE_HOT = {"0", "1", "0.0", "1.0", "true", "false"}
+_SHORT = {"tr": "train", "va": "val", "vl": "val", "te": "test", "ts": "test"}
+_OF_SPLITS = {"split", "splits", "partition"}
+_FILLERS = {"is", "in", "for", "set", "data", "split", "flag", "use", "used", "image", "img", "sample", "example"}
 
 
 def title_of(titles: Sequence[str], names: Sequence[str]) -> str | None:
@@ -31,10 +37,10 @@ def title_of(titles: Sequence[str], names: Sequence[str]) -> str | None:
 
 def one_hot_labels(table: str, rows: Sequence[Row], titles: Sequence[str]) -> tuple[list[str], list[str]] | None:
     """Each row's label and the columns that gave it, if there is one of ones and zeros for each class."""
-    flags = [t for t in titles if not split_in(t) and {row[t] for _, row in rows} <= {"0", "1", "0.0", "1.0"}]
+    flags = [t for t in titles if not split_in(t) and {row[t].lower() for _, row in rows} <= _ONE_HOT]
     if len(flags) < 2:
         return None
-    labels = [[title for title in flags if row[title] in _YES] for _, row in rows]
+    labels = [[title for title in flags if row[title].lower() in _YES] for _, row in rows]
     if odd := [place for (place, _), own in zip(rows, labels, strict=True) if len(own) != 1]:
         raise InputError(
             f"{table} has no column of labels, and {some(flags)} do not give exactly one in {some(odd, 3)}. "
@@ -45,29 +51,39 @@ def one_hot_labels(table: str, rows: Sequence[Row], titles: Sequence[str]) -> tu
 
 def splits_of(table: str, rows: Sequence[Row], titles: Sequence[str], named: str | None) -> tuple[list[str], list[str]]:
     """Each row's split, and the columns that gave it: one of names, or flags such as `is_valid`."""
-    cells = {title: [row[title].lower() for _, row in rows] for title in ([named] if named else titles)}
-    names = {title: {cell: split_in(cell) for cell in set(own)} for title, own in cells.items()}
-    flags = {t: split for t, own in names.items() if own.keys() <= _YES | _NO and (split := _flagged(t))}
-    listed = [
-        t for t, own in names.items() if "train" in own.values() and all(own.values()) and len({*own.values()}) > 1
-    ]
-    listed = [named] if named and not flags else listed
-    if len(listed) > 1 and any(
-        [names[t][c] for c in cells[t]] != [names[listed[0]][c] for c in cells[listed[0]]] for t in listed
-    ):
-        raise InputError(f"{table} has splits in the columns {some(listed)}. Name one as data.split_column.")
-    if listed:
-        splits = [names[listed[0]][cell] for cell in cells[listed[0]]]
-        if odd := [
-            f"{place} ({row[listed[0]]})" for (place, row), split in zip(rows, splits, strict=True) if not split
-        ]:
-            raise InputError(f"{table} has a split other than train, val, calib or test in {some(odd)}.")
-        return [split or "" for split in splits], listed[:1]
+    cells = {title: [row[title] for _, row in rows] for title in ([named] if named else titles)}
+    flags = {t: split for t, own in cells.items() if (split := _flagged(t)) and {*map(str.lower, own)} <= _YES | _NO}
+    listed = {title: splits for title, own in cells.items() if (splits := _listed(title, own, title == named))}
+    if not flags or (listed and not named):
+        return _from_names(table, rows, listed)
     rest = "train" if "train" not in flags.values() else "val" if "test" in flags.values() else "test"
     by_rank = sorted(flags, key=lambda title: ("test", "val", "calib", "train").index(flags[title]))
-    return [next((flags[t] for t in by_rank if cells[t][row] in _YES), rest) for row in range(len(rows))], by_rank
+    return [next((flags[t] for t in by_rank if row[t].lower() in _YES), rest) for _, row in rows], by_rank
+
+
+def _listed(title: str, cells: list[str], is_named: bool) -> list[str]:
+    """Each cell's split, which may be empty, if the column is one of splits by its title or by most of its cells."""
+    names = {cell: split_in(cell) or _SHORT.get(cell.lower(), "") for cell in set(cells)}
+    splits, is_titled = [names[cell] for cell in cells], not _OF_SPLITS.isdisjoint(words_of(title))
+    is_filled = "train" in splits and len(set(splits) - {""}) > 1 and 2 * splits.count("") < len(splits)
+    return splits if is_named or is_filled or (is_titled and 1 < len(names) <= len(SPLITS)) else []
+
+
+def _from_names(table: str, rows: Sequence[Row], listed: dict[str, list[str]]) -> tuple[list[str], list[str]]:
+    if not listed:
+        return ["train"] * len(rows), []
+    whole = {title: splits for title, splits in listed.items() if all(splits)} or listed
+    (title, splits), *others = whole.items()
+    if any(other != splits for _, other in others):
+        raise InputError(f"{table} has splits in the columns {some(list(whole))}. Name one as data.split_column.")
+    if odd := [f"{place} ({row[title]})" for (place, row), split in zip(rows, splits, strict=True) if not split]:
+        raise InputError(
+            f"{table} has a split other than train, val, calib or test in {some(odd)}. Correct the column {title}, "
+            f"or give data.split_column={NO_SPLITS} to have the splits cut anew."
+        )
+    return splits, [title]
 
 
 def _flagged(title: str) -> str | None:
-    words = [word for word in column_name(title).replace("-", "_").split("_") if word not in ("is", "in", "for", "set")]
+    words = [word for word in words_of(title) if word not in _FILLERS]
     return SPLIT_NAMES.get(words[0].removeprefix("is")) if len(words) == 1 else None

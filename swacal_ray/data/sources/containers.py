@@ -11,7 +11,7 @@ from swacal_ray.data.images import SUFFIXES
 from swacal_ray.data.listing import Stamps, list_folders, stamp_all
 from swacal_ray.data.manifest import INSIDE
 from swacal_ray.data.sources.base import Source
-from swacal_ray.data.sources.tree import split_in
+from swacal_ray.data.split_names import split_in
 from swacal_ray.store import Folder
 
 MOST_BYTES = 2**30

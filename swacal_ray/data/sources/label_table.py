@@ -13,7 +13,7 @@ from swacal_ray.data.images import SUFFIXES
 from swacal_ray.data.listing import list_files, stamp_all
 from swacal_ray.data.manifest import Example, Manifest, build_manifest
 from swacal_ray.data.sources.base import Source
-from swacal_ray.data.sources.columns import LABELS, PATHS, one_hot_labels, splits_of, title_of
+from swacal_ray.data.sources.columns import LABELS, NO_SPLITS, PATHS, one_hot_labels, splits_of, title_of
 from swacal_ray.data.tables import MissingColumnError, Row, column_name, plain_spelling, read_rows
 from swacal_ray.errors import InputError, some
 from swacal_ray.store import Folder
@@ -86,11 +86,12 @@ def labelled_rows(table: str, rows: list[Row], data: Data, path: str) -> tuple[l
         raise MissingColumnError(f"{table} has no column {wanted[1]}. Its columns: {some(titles, 20)}.\n{_OWN_COLUMNS}")
 
     others = [title for title in others if title not in used]
-    named = title_of(others, wanted[2:] or ["split"])
-    if data.split_column and not named:
+    candidates = [] if data.split_column == NO_SPLITS else others
+    named = title_of(candidates, wanted[2:] or ["split"])
+    if data.split_column not in (None, NO_SPLITS) and not named:
         raise InputError(f"{table} has no column {wanted[2]} for data.split_column. Its columns: {some(titles, 20)}.")
     _check_filled(table, rows, {"path": path, "label": label, "split": named})
-    splits, used = splits_of(table, rows, others, named)
+    splits, used = splits_of(table, rows, candidates, named)
     notes += [f"The splits are those of the column {some(used)}."] * bool(used and not named)
 
     others = [title for title in others if title not in used]

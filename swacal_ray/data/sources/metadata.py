@@ -1,4 +1,4 @@
-"""Folders of pictures with a `metadata.jsonl` or `metadata.csv` in each, as Hugging Face's hub has them."""
+"""Folders of pictures with a table of labels in each, as Hugging Face's hub and Roboflow have them."""
 
 import posixpath
 from functools import cached_property
@@ -7,10 +7,10 @@ from swacal_ray.data.listing import list_folders
 from swacal_ray.data.manifest import Manifest, build_manifest
 from swacal_ray.data.sources.base import Source
 from swacal_ray.data.sources.label_table import read_labels
-from swacal_ray.data.sources.tree import split_in
+from swacal_ray.data.split_names import split_in
 from swacal_ray.data.tables import TABLES, MissingColumnError
 
-_NAMES = ("metadata.jsonl", "metadata.csv")
+_NAMES = ("metadata.jsonl", "metadata.csv", "_classes.csv")
 
 
 class Metadata(Source):

@@ -15,7 +15,7 @@ from swacal_ray.data.manifest import Example, Manifest, build_manifest
 from swacal_ray.data.sources.columns import LABELS, title_of
 from swacal_ray.data.sources.containers import MOST_BYTES, Container, located, location_of
 from swacal_ray.data.sources.label_table import labelled_rows, with_class_names
-from swacal_ray.data.sources.tree import split_in
+from swacal_ray.data.split_names import split_in
 from swacal_ray.data.tables import MOST_EXAMPLES, PARQUET, column_name, is_plain, read_columns
 from swacal_ray.errors import InputError, some
 from swacal_ray.store import Folder

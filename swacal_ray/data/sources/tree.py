@@ -4,11 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from swacal_ray.data.manifest import SPLIT_NAMES
+from swacal_ray.data.name_groups import GROUP_FOLDER
+from swacal_ray.data.split_names import SPLIT_NAMES, split_in
 from swacal_ray.errors import InputError, some
 
 Tree = dict[str, list[str]]
 """By each example's path, the names of those of its folders that are still to be read."""
+_BATCH = re.compile(r"(?:fold|batch|part)[ _-]?\d+", re.IGNORECASE)
 
 
 def placed(root: str, paths: Collection[str]) -> tuple[dict[str, tuple[str, str]], list[str]]:
@@ -17,14 +19,16 @@ def placed(root: str, paths: Collection[str]) -> tuple[dict[str, tuple[str, str]
     tree = _without_copies(_unwrapped({path: path.split("/")[:-1] for path in sorted(paths)}), notes)
     tree = _split_first(tree)
     if splits := _split_folders(root, tree):
-        parts = {split: _below(tree, top) for top, split in splits.items()}
-        parts = {split: _without_copies(part, notes) for split, part in parts.items()}
-        classes = _tops(_unwrapped(parts.get("train", {})))
-        parts = {split: _unwrapped(part, classes) for split, part in parts.items()}
+        parts = {top: _without_copies(_below(tree, top), notes) for top in splits}
+        classes = {name for top in splits if splits[top] == "train" for name in _tops(_unwrapped(parts[top]))}
+        if not _has_classes_inside_groups(parts.values()):  # else a split's only patient would pass for a wrapper
+            parts = {top: _unwrapped(part, classes) for top, part in parts.items()}
     else:
         _check_no_set_inside(root, tree)
-        parts = {"train": tree}
-    result = {path: (names[0], split) for split, part in parts.items() for path, names in part.items() if names}
+        parts, splits = {"": tree}, {"": "train"}
+    if level := _has_classes_inside_groups(parts.values()):
+        notes.append("The classes are the folders inside those of the patients or the like.")
+    result = {path: (names[level], splits[top]) for top, part in parts.items() for path, names in part.items() if names}
     if strays := sorted({*paths} - result.keys()):
         notes.append(f"Left out {len(strays):,} example(s) in no class folder of a split: {some(strays, 3)}.")
     return result, notes
@@ -71,6 +75,16 @@ def _split_first(tree: Tree) -> Tree:
     return {path: names[::-1] for path, names in tree.items()}
 
 
+def _has_classes_inside_groups(parts: Collection[Tree]) -> bool:
+    """As `patient_1/benign/` beside `patient_2/benign/`. Were the patients classes, each split would have them all."""
+    tops, pairs = [top for part in parts for top in _tops(part)], {tuple(n[:2]) for p in parts for n in p.values() if n}
+    inner = {pair[-1] for pair in pairs}
+    if len(set(tops)) < max(len(tops), 3) or any(len(pair) < 2 for pair in pairs) or not 2 <= len(inner) < len(pairs):
+        return False
+    are_groups = all(GROUP_FOLDER.fullmatch(top) or _BATCH.fullmatch(top) for top in tops)
+    return are_groups and not any(map(GROUP_FOLDER.fullmatch, inner))
+
+
 def _check_no_set_inside(root: str, tree: Tree) -> None:
     """Else the folder that holds it would become a class."""
     splits = defaultdict(set)
@@ -88,7 +102,7 @@ def _split_folders(root: str, tree: Tree) -> dict[str, str]:
     tops, nested = _tops(tree), {names[0] for names in tree.values() if len(names) > 1}
     splits = {top: SPLIT_NAMES[top.lower()] for top in sorted(tops) if top.lower() in SPLIT_NAMES}
     by_word = _splits_by_word(tree, nested)
-    if by_word.keys() >= splits.keys() and len(set(by_word.values())) == len(by_word):
+    if by_word.keys() >= splits.keys() and not _twins(by_word):
         splits = by_word
     if not nested & splits.keys() and (len(splits) < 2 or len(splits) < len(tops)):
         splits = by_word
@@ -99,11 +113,15 @@ def _split_folders(root: str, tree: Tree) -> dict[str, str]:
             f"{root} has split folders ({', '.join(splits)}) but no folder for each class in them. "
             "If the labels are in a table, give it as data.manifest."
         )
-    for split, count in Counter(splits.values()).items():
-        if count > 1:
-            twins = " and ".join(top for top in splits if splits[top] == split)
-            raise InputError(f"{root} has both {twins}. Keep one, or merge them.")
+    if twins := _twins(splits):
+        raise InputError(f"{root} has both {' and '.join(twins)}. Keep one, or merge them.")
     return splits
+
+
+def _twins(splits: dict[str, str]) -> list[str]:
+    """The folders that claim one split. Several test sets count as one."""
+    counts = Counter(splits.values())
+    return [top for top, split in splits.items() if counts[split] > 1 and split != "test"]
 
 
 def _splits_by_word(tree: Tree, tops: set[str]) -> dict[str, str]:
@@ -111,9 +129,3 @@ def _splits_by_word(tree: Tree, tops: set[str]) -> dict[str, str]:
     splits = {top: split for top in sorted(tops) if (split := split_in(top))}
     classes = [_tops(_unwrapped(_below(tree, top), ["."])) | _tops(_below(tree, top)) for top in splits]
     return splits if len(set(splits.values())) > 1 and set.intersection(*classes) else {}
-
-
-def split_in(name: str) -> str | None:
-    """The one split that a name such as `seg_train` or `test-00001.parquet` has as a word."""
-    found = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}
-    return found.pop() if len(found) == 1 else None

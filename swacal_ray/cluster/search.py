@@ -3,6 +3,7 @@
 They are asked about whole trials and trunks, while Tune runs the pieces that those share. Neither needs a running Ray.
 """
 
+from collections import Counter
 from types import SimpleNamespace
 from typing import Any
 
@@ -65,13 +66,20 @@ class Sampled:
         return drawn if isinstance(drawn, int) else min(max(float(f"{drawn:.3g}"), values.low), values.high)
 
 
-def successive_halving() -> GoesOn:
-    scheduler = ASHAScheduler(_TIME, _METRIC, "min", max_t=REDUCTION**2, grace_period=1, reduction_factor=REDUCTION)
+def successive_halving(is_rationed: bool) -> GoesOn:
+    """A sampler's points keep getting a little better, so ASHA alone would pass nearly all. If rationed, at most half
+    of the trunks that have begun pass the second rung, and a quarter the third."""
+    begun, passed = set[str](), Counter[int]()
+    scheduler = ASHAScheduler(_TIME, _METRIC, "min", max_t=REDUCTION**3, grace_period=1, reduction_factor=REDUCTION)
 
     def goes_on(trunk: str, rung: int, nll: float) -> bool:
         trial = SimpleNamespace(trial_id=trunk)
         scheduler.on_trial_add(None, trial)
-        return scheduler.on_trial_result(None, trial, {_TIME: REDUCTION**rung, _METRIC: nll}) == scheduler.CONTINUE
+        word = scheduler.on_trial_result(None, trial, {_TIME: REDUCTION**rung, _METRIC: nll})
+        begun.add(trunk)
+        passes = word == scheduler.CONTINUE and not (is_rationed and passed[rung] >= len(begun) / 2**rung)
+        passed[rung] += passes
+        return passes
 
     return goes_on
 

@@ -107,7 +107,7 @@ def _trials(variants: Variants, grid: Grid | None) -> Trials:
     from swacal_ray.cluster.search import Sampled, successive_halving
 
     search = grid or Sampled(base.settings, base.run.root / "sweep")
-    return Trials(variants, search, successive_halving() if stops_early else None)
+    return Trials(variants, search, successive_halving(is_rationed=not grid) if stops_early else None)
 
 
 def _work_here(trials: Trials, driver: Driver, deadline: float | None) -> None:

@@ -72,12 +72,12 @@ class Train(Stage):
         record = {"steps": state.updates, "workers": state.world.size, "device": state.world.device.type}
         return record | {"history": state.history, "pace": asdict(throughput)}
 
-    def pause_at(self, step: int, worker: Worker) -> list[Json]:
-        """Train only so far, and leave a checkpoint. Returns the curves."""
+    def pause_at(self, step: int, worker: Worker) -> TrainState:
+        """Train only so far, and leave a checkpoint."""
         state, checkpoints = self._resumed(worker)
         self._train(state, checkpoints, worker, step)
         worker.on_first(lambda: checkpoints.pause(state))
-        return list(state.history)
+        return state
 
     def _resumed(self, worker: Worker) -> tuple[TrainState, Checkpoints]:
         from swacal_ray.training.checkpoints import Checkpoints

@@ -9,9 +9,11 @@ from swacal_ray.store import Json
 
 if TYPE_CHECKING:
     from swacal_ray.stages.worker import Worker
+    from swacal_ray.training.state import TrainState
 
 REDUCTION = 3
-"""One trunk in so many passes a rung, and the next rung comes so many times later."""
+"""One trunk in so many passes a rung."""
+_OF_THE_WAY = 0.25
 
 
 class Rung(Stage):
@@ -31,17 +33,29 @@ class Rung(Stage):
         return super().record() or ((whole := self.trunk.record()) and self._of(whole.get("history", [])))
 
     def run(self, worker: "Worker") -> Json:
-        return self._of(self.trunk.pause_at(self.steps, worker))
+        record = self._of((state := self.trunk.pause_at(self.steps, worker)).history)
+        return {"nll": min(record["nll"], self._near_probe(state, worker))} if self.trunk.parents else record
+
+    def _near_probe(self, state: "TrainState", worker: "Worker") -> float:
+        """While the rate is high, the weights lie far beyond the best point on their way from the probe. Decay and
+        averaging will bring them back, so as they stand they would make the lowest rate look best."""
+        from swacal_ray.training.loop import validate
+
+        probe, own = worker.read(self.trunk.parents[0].networks[0])[0], state.classifier.weights()
+        state.classifier.load(
+            {k: probe[k].lerp(v, _OF_THE_WAY) if v.is_floating_point() else v for k, v in own.items()}
+        )
+        return validate(state, worker.watched(self.plan))["val_nll"]
 
     def _of(self, history: list[Json]) -> Json:
         return next(({"nll": one.get("val_nll", one["val_loss"])} for one in history if one["epoch"] == self.epoch), {})
 
 
 def rungs_of(graph: Graph) -> list[Rung]:
-    """After a ninth and a third of the epochs. All of the graph's training then waits for them."""
+    """After a ninth and a third of the epochs, and at the trunk's end. All of the graph's training waits for them."""
     settings = graph.plan.settings
-    epochs = sorted({max(round(settings.train.epochs / REDUCTION**power), 1) for power in (1, 2)})
-    within = [epoch for epoch in epochs if graph.plan.fork and epoch <= settings.trunk_epochs]
+    early, last = (max(round(settings.train.epochs / REDUCTION**power), 1) for power in (1, 2)), settings.trunk_epochs
+    within = [epoch for epoch in sorted({*early, last}) if graph.plan.fork and epoch <= last]
     rungs = [Rung(graph.trunk, number, epoch) for number, epoch in enumerate(within)]
     for number, rung in enumerate(rungs):
         rung.after += rungs[:number]

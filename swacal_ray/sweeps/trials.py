@@ -133,7 +133,7 @@ class Trials:
         if self._goes_on and isinstance(rung := piece.stages[0], Rung) and not piece.needs & self._stops.keys():
             goes_on = self._goes_on(rung.trunk.key, rung.number, (rung.record() or {})["nll"])
             if not rung.home.has(file := f"verdict-{fingerprint(space(self.base.settings))}.json"):
-                rung.home.write_json(file, {"goes_on": goes_on})
+                rung.home.write_json(file, {"goes_on": goes_on or rung.trunk.is_done()})
             self._stops |= {} if rung.home.read_json(file)["goes_on"] else {piece.branch: rung}
 
     def _refill(self) -> None:

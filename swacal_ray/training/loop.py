@@ -1,5 +1,6 @@
 """The training loop. The trunk, the SGD baseline and every cyclic tail are all this one function."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -64,11 +65,19 @@ def _refresh_statistics(state: TrainState, batches: Batches) -> None:
         refresh_batchnorm(state.classifier, (pixels for pixels, _ in batches.between(0, steps)), state.world)
 
 
+def validate(state: TrainState, val: Examples) -> dict[str, float]:
+    with evaluating(state.classifier), state.quick_precision():
+        logits = outputs(state.classifier.outputs, val, state.options.batch_size, state.world)["logits"].double()
+    return {
+        "val_loss": F.cross_entropy(logits, val.labels).item() if logits.isfinite().all() else math.nan,
+        "val_nll": min(F.cross_entropy(logits / 2**power, val.labels).item() for power in _TEMPERATURES),
+        "val_accuracy": (logits.argmax(1) == val.labels).double().mean().item(),
+    }
+
+
 def _close_epoch(state: TrainState, batches: Batches, val: Examples, scheduler: Scheduler) -> None:
     state.share_buffers()
-    with evaluating(state.classifier), state.quick_precision():
-        logits = outputs(state.classifier.outputs, val, batches.size, state.world)["logits"].double()
-    if not logits.isfinite().all():
+    if math.isnan((figures := validate(state, val))["val_loss"]):
         raise _diverged(state, batches, scheduler)
     loss, right, seen = state.tally.tolist()
     state.tally.zero_()
@@ -78,9 +87,7 @@ def _close_epoch(state: TrainState, batches: Batches, val: Examples, scheduler: 
             "epoch": state.step // batches.steps_per_epoch,
             "train_loss": loss / seen,
             "train_accuracy": right / seen,
-            "val_loss": F.cross_entropy(logits, val.labels).item(),
-            "val_nll": min(F.cross_entropy(logits / 2**power, val.labels).item() for power in _TEMPERATURES),
-            "val_accuracy": (logits.argmax(1) == val.labels).double().mean().item(),
+            **figures,
         }
     )
 

@@ -14,13 +14,18 @@ import swacal_ray
 from runs import at_step, files, killed_at
 from support import HERE, assert_same_predictions, load_settings, make_images, plan_here, predictions, run_here
 from swacal_ray.commands.sweep import sweep
+from swacal_ray.config import changed
 from swacal_ray.deploy.export import export
 from swacal_ray.methods.soup import Ingredient
 from swacal_ray.networks.architecture import Architecture
 from swacal_ray.networks.building import build, describe, with_whole_patches
 from swacal_ray.networks.classifier import Classifier
 from swacal_ray.networks.layers import depths
+from swacal_ray.run.executor import work_here
+from swacal_ray.run.graph import Graph
+from swacal_ray.stages.initial import store_initial
 from swacal_ray.swa.world import World
+from swacal_ray.sweeps.rungs import rungs_of
 from swacal_ray.training import tokens
 from swacal_ray.training.linear_head import cross_fitted, fit_head
 from swacal_ray.training.optimizers import OPTIMIZERS
@@ -192,3 +197,18 @@ def test_two_workers_give_the_results_of_one_and_their_soup_exports_to_onnx(tune
     pixels = model.preprocess([images / name for name in stored.ids])
     (exported,) = onnxruntime.InferenceSession(export(model, ".onnx")).run(["probabilities"], {"pixels": pixels})
     np.testing.assert_allclose(exported, stored.probs, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_rung_judges_a_trunk_that_has_overshot_by_a_point_nearer_its_probe_and_changes_no_result(words, tmp_path):
+    settings = tuning(words, tmp_path / "paused", "train.optimizer=adamw", "train.lr=0.05", "train.soup=")
+    rungs = rungs_of(graph := Graph(plan_here(settings)))
+    store_initial(graph.trunk, None)
+    work_here([*graph.trunk.parents, *rungs, graph.trunk], settings.cluster, lambda event: None)
+    history = graph.trunk.record()["history"]
+    assert [rung.epoch for rung in rungs] == [1, 2]
+    assert all(rung.record()["nll"] < history[rung.epoch - 1]["val_nll"] for rung in rungs)
+    unbroken = Graph(plan_here(changed(settings, {"storage": str(tmp_path / "unbroken")}))).trunk
+    store_initial(unbroken, None)
+    work_here([*unbroken.parents, unbroken], settings.cluster, lambda event: None)
+    assert unbroken.record()["history"] == history

@@ -69,7 +69,7 @@ def test_a_search_that_cannot_work_is_refused_before_it_trains(images, tmp_path,
 def test_halving_never_stops_the_best_and_stops_whatever_is_worst_so_far(order):
     from swacal_ray.cluster.search import successive_halving
 
-    goes_on = successive_halving()
+    goes_on = successive_halving(is_rationed=False)
     for place, nll in enumerate(order):
         passes = goes_on(str(nll), 0, nll)
         assert passes if nll == min(order[: place + 1]) else not passes or nll < max(order[:place])
@@ -165,3 +165,13 @@ def test_what_two_trunks_share_still_runs_when_the_first_is_stopped(images, tmp_
     stopped, passed = trials.all
     assert (bool(stopped.stopped_at), trials.is_finished) == (True, True)
     assert {stage.branch for stage in passed.graph.stages} <= trials.done
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("is_rationed", "finished"), [(False, 24), (True, 6)])
+def test_of_trunks_that_each_beat_the_last_a_grid_finishes_all_and_a_sampler_a_quarter(is_rationed, finished):
+    from swacal_ray.cluster.search import successive_halving
+
+    goes_on = successive_halving(is_rationed)
+    assert sum(all(goes_on(str(n), rung, 1 - n / 100) for rung in range(3)) for n in range(24)) == finished
+    assert not goes_on("worse", 0, 1)

@@ -27,6 +27,23 @@ def whole_run(shop: "Workshop") -> Iterator["Row"]:
     yield Row("After its last step", spent["after"], "s", "The forward passes in that time", spent["passes"], 1.3)
 
 
+def calibrating(shop: "Workshop") -> Iterator["Row"]:
+    import torch
+    from torchvision.models import resnet18
+
+    from benchmarks.workshop import SMALL, Row
+
+    for count in (200, 2000):
+        with tempfile.TemporaryDirectory() as scratch:
+            torch.save(resnet18(num_classes=4).state_dict(), checkpoint := f"{scratch}/model.pt")
+            for split, size in (("val", count), ("test", count + 1)):
+                shutil.copytree(shop.pictures(size, SMALL, distinct=size), f"{scratch}/data/{split}")
+            words = f"model.checkpoint={checkpoint}", f"data.path={scratch}/data", f"storage={scratch}/runs"
+            whole, spent = _watched("calibrate", "images", "model.name=resnet18", "data.size=112", *words)
+        work = f"`calibrate` a ResNet-18, {2 * count:,} held-out photos"
+        yield Row(work, whole, "s", "Its forward passes", spent["passes"])
+
+
 def after_the_last_step(shop: "Workshop") -> Iterator["Row"]:
     from benchmarks.workshop import Row
 
@@ -95,7 +112,7 @@ def _run_watched(file: str, *words: str) -> None:
     from swacal_ray.run import executor
     from swacal_ray.training.state import TrainState
 
-    spent = {"stages": 0.0, "passes": 0.0, "stepped": 0.0}
+    spent = {"stages": 0.0, "passes": 0.0, "stepped": 0.0, "last": time.perf_counter()}
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:

@@ -17,6 +17,7 @@ PARTS = {
     "commands": of_using.commands,
     "jobs": of_jobs.submitted,
     "score": of_using.scoring,
+    "calibrate": of_training.calibrating,
     "conclude": of_training.after_the_last_step,
     "rate": of_training.rate,
     "clips": of_training.clips,

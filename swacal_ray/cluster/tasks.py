@@ -11,6 +11,7 @@ import ray.data
 
 from swacal_ray.cluster.connect import Parcel, silenced
 from swacal_ray.cluster.session import Session
+from swacal_ray.environment import keep_freed_memory
 from swacal_ray.errors import SwacalError
 from swacal_ray.events import Counted
 from swacal_ray.store import Folder
@@ -59,4 +60,5 @@ def map_items(
 
 
 def _apply(function: Parcel, row: dict[str, Any]) -> dict[str, Any]:
+    keep_freed_memory()
     return {"number": row["number"], "result": pickle.dumps(function.opened(pickle.loads(row["item"])))}

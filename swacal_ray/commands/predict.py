@@ -28,9 +28,9 @@ from swacal_ray.reporting.progress import Display
 from swacal_ray.store import Folder
 
 T = TypeVar("T")
-MANY = 5000
-"""Images, or frames of clips, from which Ray repays the seconds that it takes to start."""
-_PART, _PARTS_AT_ONCE = 512, 256
+MANY, MANY_ON_CLUSTER = 5000, 500
+"""Images, or frames of clips, from which Ray repays the seconds that it takes to start, or to join."""
+_SMALLEST_PART, _PART, _PARTS_AT_ONCE = 64, 512, 256
 _MOST_COMPARED = 50_000
 _NO_GUARANTEE = (
     "No guarantee is given for these inputs: the model's confidence on them differs from that on its held-out data by "
@@ -85,8 +85,8 @@ def in_parts(work: Callable[..., T], inputs: Inputs, codec: Codec, use_ray: bool
     """What `work` makes of each part of the inputs, in their order. Unless told, Ray takes many files wherever it has
     more to offer than this process can use."""
     if use_ray is None:
-        has_more = bool(cluster_address(Cluster())) or cores() > MOST_THREADS or torch.cuda.device_count() > 1
-        use_ray = has_more and inputs.count * (codec.frames or 1) >= MANY
+        count, is_large = inputs.count * (codec.frames or 1), cores() > MOST_THREADS or torch.cuda.device_count() > 1
+        use_ray = count >= MANY_ON_CLUSTER if cluster_address(Cluster()) else is_large and count >= MANY
     with Display() as display:
         yield from (_on_ray if use_ray else _here)(work, inputs, display)
 
@@ -100,7 +100,8 @@ def _on_ray(work: Callable[..., T], inputs: Inputs, emit: Emit) -> Iterator[T]:
     from swacal_ray.cluster.session import Session
     from swacal_ray.cluster.tasks import map_items
 
-    rest, progress, results = enumerate(inputs.parts(_PART)), Counted("Predicting", 0, inputs.count), dict[int, T]()
+    size = min(max(inputs.count // 8, _SMALLEST_PART), _PART)
+    rest, progress, results = enumerate(inputs.parts(size)), Counted("Predicting", 0, inputs.count), dict[int, T]()
 
     def keep(numbered: tuple[int, Part], result: T) -> Counted:
         results[numbered[0]] = result

@@ -16,6 +16,8 @@ from swacal_ray.scoring.columns import Columns, canonical
 from swacal_ray.store import read_input
 
 _LABEL = ("true_label", "label", "labels")
+_OTHER_LABEL = ("y_true", "target", "ground_truth", "actual")
+_OTHER_ANSWER = ("y_pred", "predicted_label", "predicted", "pred")
 _KINDS: tuple[Kind, ...] = ("log_probs", "logits", "probs")
 _ONE_CLASS = re.compile(r"(log_prob|logit|prob)s?[_ ](.+)", re.IGNORECASE | re.DOTALL)
 
@@ -26,7 +28,9 @@ def read_predictions(location: str) -> Predictions | TopLabel:
         if location.lower().endswith(".npz"):
             return _from_npz(data)
         is_parquet = location.lower().endswith(PARQUET)
-        return _from_table(Columns.from_parquet(data) if is_parquet else Columns.from_csv(data, set(_LABEL)))
+        return _from_table(
+            Columns.from_parquet(data) if is_parquet else Columns.from_csv(data, {*_LABEL, *_OTHER_LABEL})
+        )
     except (InputError, pa.ArrowException, OSError) as error:
         raise InputError(f"{location}: {error}") from None
 
@@ -89,16 +93,20 @@ def _binary(columns: Columns, label: str, column: str, kind: Kind, positive: str
 
 
 def _from_table(columns: Columns) -> Predictions | TopLabel:
-    label = columns.find(*_LABEL)
+    label = columns.find(*_LABEL) or columns.find(*_OTHER_LABEL)
     if label and not len(columns.rows):
         raise InputError("there are no rows below the header.")
     if label and (readings := {kind: matrix for kind in _KINDS if (matrix := _matrix(columns, label, kind))}):
         return _with_own_columns(columns, _agreed(readings))
 
-    predicted, confidence = columns.find("pred_label", "prediction"), columns.find("confidence")
+    predicted = columns.find("pred_label", "prediction") or columns.find(*_OTHER_ANSWER)
+    confidence = columns.find("confidence")
     lone = columns.find("probability", "prob", "proba", "y_prob", "y_score", "score", "logit")
     if label and lone and not (predicted and confidence):
-        return _binary(columns, label, lone, "logits" if column_name(lone) == "logit" else "probs")
+        is_logit = column_name(lone) == "logit"
+        if is_logit or not predicted or not _could_be_confidence(columns, lone, [label, predicted]):
+            return _binary(columns, label, lone, "logits" if is_logit else "probs")
+        confidence = lone
     if not (label and predicted and confidence):
         raise InputError(
             "it needs the columns true_label, pred_label and confidence; or label with a column prob_CLASS or "
@@ -112,11 +120,16 @@ def _from_table(columns: Columns) -> Predictions | TopLabel:
     return TopLabel(confidences, truth == answers, _own_units(columns))
 
 
+def _could_be_confidence(columns: Columns, column: str, labels: list[str]) -> bool:
+    """Of two classes, the answer has at least a half."""
+    return len(columns.labels(labels)[0]) > 2 or bool(columns.numbers(column).min() >= 0.5)
+
+
 def _of_answers(values: Floats, answers: Ints) -> Floats:
     """If one threshold on them tells the two answers apart, and some lie under a half, they are one class's chance."""
     low = answers == answers[values.argmin()]
-    is_of_one = values.min() < 0.5 - 1e-6 and not low.all() and values[low].max() < values[~low].min()
-    return np.where(low, 1 - values, values) if is_of_one else values
+    are_apart = not low.all() and values[low].max() <= values[~low].min()  # rounding leaves both answers at 0.5
+    return np.where(low, 1 - values, values) if are_apart and values.min() < min(0.5 - 1e-6, values.max()) else values
 
 
 def _class_numbers(columns: Columns, label: str, classes: list[str]) -> Ints:

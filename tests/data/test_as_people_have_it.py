@@ -243,6 +243,9 @@ def test_a_googlenet_with_its_auxiliary_heads_and_its_own_scaling(tmp_path):
         "label,prob_0\n1,0.1\n0,0.8\n0,0.3",
         "label,prob_sick\nsick,0.9\nwell,0.2\nwell,0.7",
         "label,prediction,confidence\n1,1,0.9\n0,0,0.2\n0,1,0.7",
+        "y_true,y_pred,y_prob\n1,1,0.9\n0,0,0.2\n0,1,0.7",
+        "label,prediction,score\n1,1,0.9\n0,0,0.8\n0,1,0.7",
+        "target,predicted,probability\na,a,0.9\nb,b,0.8\nb,c,0.7",
     ],
 )
 def test_the_probability_of_one_class_is_scored_as_both(tmp_path, text):
@@ -250,3 +253,9 @@ def test_the_probability_of_one_class_is_scored_as_both(tmp_path, text):
     (tmp_path / "p.csv").write_text("\n".join([header, *rows * 10]))
     scores = json.loads(swacal("score", tmp_path / "p.csv", "--json")[1])
     assert (scores["accuracy"], scores["confidence"]) == pytest.approx((2 / 3, 0.8))
+
+
+def test_the_chance_of_one_class_is_seen_although_rounding_gave_both_answers_a_half(tmp_path):
+    rows = ["1,1,0.9", "0,0,0.1", "0,1,0.5", "0,0,0.5"] * 10
+    (tmp_path / "p.csv").write_text("\n".join(["label,prediction,confidence", *rows]))
+    assert json.loads(swacal("score", tmp_path / "p.csv", "--json")[1])["confidence"] == pytest.approx(0.7)

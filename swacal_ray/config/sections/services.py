@@ -15,9 +15,9 @@ class Cluster(Section):
     address: Annotated[str | None, Auto] = None
     """The address of a running [cluster](cluster.md). Unless told, it is `RAY_ADDRESS`."""
     workers: Annotated[values.CountOrSpan | None, Auto] = None
-    """A number, or [`FEWEST..MOST`](cluster.md#nodes-that-come-and-go). Unless told, it is the GPUs that are up or else
-    one node's, and on CPUs 2, or 1 on a machine of up to 8. That leaves each GPU at least 16 examples, and each CPU
-    worker 8."""
+    """A number, or [`FEWEST..MOST`](cluster.md#nodes-that-come-and-go). Unless told, there is one for each GPU that is
+    up, or for each of one node if none is. On CPUs there are 2, or 1 on a machine of up to 8 cores. The number is
+    lowered to leave each GPU at least 16 examples, and each CPU worker 8."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """`auto` is `gpu` if the cluster has or can get one that PyTorch can use, and else `cpu`."""
     retries: Annotated[int, Field(ge=0)] = 5

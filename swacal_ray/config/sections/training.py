@@ -70,7 +70,7 @@ class Train(Section):
     soup: Listed[NonNegative] = ()
     """Multiples of `train.lr`, at each of which a network is trained for the `soup`. 0 stands for the probe."""
     baseline: bool = True
-    """`false` saves the SGD branch, and with it the comparison."""
+    """`false` skips the baseline, and with it the comparison against `sgd`."""
     precision: Literal["auto", "fast", "float32", "bfloat16", "float16"] = "auto"
     """On GPUs `bfloat16`, or `float16` if any lacks it; on CPUs `float32`. `fast` also takes `bfloat16` on CPUs that
     have it."""

@@ -68,5 +68,5 @@ def _fit(log_probs: Floats, labels: Ints) -> tuple[float, Floats]:
         return nll + prior @ values / 2, (gradient + prior) * units
 
     most = np.r_[7, np.full(len(counts), _MOST_BIAS)] / units
-    best = units * minimize(cost, np.zeros(len(units)), jac=True, method="L-BFGS-B", bounds=Bounds(-most, most)).x
+    best = units * minimize(cost, np.zeros(len(units)), jac=True, bounds=Bounds(-most, most), tol=1e-11).x
     return math.exp(best[0]), best[1:]

@@ -3,7 +3,7 @@
 They are asked about whole trials and trunks, while Tune runs the pieces that those share. Neither needs a running Ray.
 """
 
-from collections import Counter
+from collections import defaultdict
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +19,7 @@ from swacal_ray.sweeps.search import GoesOn, budget
 from swacal_ray.sweeps.space import Point, Span, space
 
 _METRIC, _TIME = "val_nll", "training_iteration"
+_FAR_AHEAD = 0.9  # of the least NLL that has passed
 _MOST_RANDOM = 10  # points before results guide the search
 
 
@@ -67,9 +68,9 @@ class Sampled:
 
 
 def successive_halving(is_rationed: bool) -> GoesOn:
-    """A sampler's points keep getting a little better, so ASHA alone would pass nearly all. If rationed, at most half
-    of the trunks that have begun pass the second rung, and a quarter the third."""
-    begun, passed = set[str](), Counter[int]()
+    """Points from a range keep getting a little better, so ASHA alone would pass nearly all. If rationed, at most half
+    of the trunks that have begun pass the second rung, and a quarter the third, unless one is far ahead."""
+    begun, passed = set[str](), defaultdict[int, list[float]](list)
     scheduler = ASHAScheduler(_TIME, _METRIC, "min", max_t=REDUCTION**3, grace_period=1, reduction_factor=REDUCTION)
 
     def goes_on(trunk: str, rung: int, nll: float) -> bool:
@@ -77,8 +78,9 @@ def successive_halving(is_rationed: bool) -> GoesOn:
         scheduler.on_trial_add(None, trial)
         word = scheduler.on_trial_result(None, trial, {_TIME: REDUCTION**rung, _METRIC: nll})
         begun.add(trunk)
-        passes = word == scheduler.CONTINUE and not (is_rationed and passed[rung] >= len(begun) / 2**rung)
-        passed[rung] += passes
+        has_room = len(passed[rung]) < len(begun) / 2**rung or nll < _FAR_AHEAD * min(passed[rung])
+        passes = word == scheduler.CONTINUE and (has_room or not is_rationed)
+        passed[rung] += [nll] * passes
         return passes
 
     return goes_on

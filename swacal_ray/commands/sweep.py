@@ -13,7 +13,7 @@ from swacal_ray.run.graph import Graph
 from swacal_ray.stages.run_folder import RunFolder
 from swacal_ray.store import Json
 from swacal_ray.sweeps.search import Grid, budget
-from swacal_ray.sweeps.space import is_sampled, label
+from swacal_ray.sweeps.space import Span, is_sampled, label, space
 from swacal_ray.sweeps.trials import Trial, Trials
 from swacal_ray.sweeps.variants import Variants
 
@@ -107,7 +107,9 @@ def _trials(variants: Variants, grid: Grid | None) -> Trials:
     from swacal_ray.cluster.search import Sampled, successive_halving
 
     search = grid or Sampled(base.settings, base.run.root / "sweep")
-    return Trials(variants, search, successive_halving(is_rationed=not grid) if stops_early else None)
+    ranges = [key for key, axis in space(base.settings).items() if isinstance(axis, Span) and key in options.over]
+    has_many_trunks = any(not key.startswith("swa.") for key in ranges)
+    return Trials(variants, search, successive_halving(has_many_trunks) if stops_early else None)
 
 
 def _work_here(trials: Trials, driver: Driver, deadline: float | None) -> None:

@@ -18,7 +18,8 @@ _OF_PICTURE = [
     )
 ]
 _PICTURE_WORD = re.compile(rf"^(?:{_SHOWN})[ _.-]*|[ _.-]*(?:{_SHOWN})$", re.IGNORECASE)
-_OF_FOLDER = re.compile(rf"(.+?)[ _.-]+(?:{_PLURALS})|(.+)/(?:{_KINDS})", re.IGNORECASE)
+_BESIDE_FOLDER = re.compile(rf"(.+?)[ _.-]+(?:{_PLURALS})", re.IGNORECASE)
+_IN_FOLDER = re.compile(rf"(.+)/(?:{_KINDS})", re.IGNORECASE)
 _FLOW = re.compile(r"(?:optical[ _-]?)?flow[ _-]?[xyuv]?[ _-]?\d+", re.IGNORECASE)
 _FOLDER = re.compile(rf"(?:.*[ _-])?(?:{_KINDS})(?:[ _-]?[xyuv])?", re.IGNORECASE)
 _PICTURES = re.compile(rf"(?:.*[ _-])?(?:{_SHOWN})", re.IGNORECASE)
@@ -26,12 +27,12 @@ _PICTURES = re.compile(rf"(?:.*[ _-])?(?:{_SHOWN})", re.IGNORECASE)
 
 def companions(paths: Collection[str]) -> set[str]:
     """Each needs what it goes with beside it, as a class may well be called `mask`."""
-    if not re.search(_KINDS, "\n".join(paths).lower()):
+    if not re.search(rf"(?:{_KINDS})[xyuv]?(?![a-z])", "\n".join(paths).lower()):
         return set()
     stems = {path: posixpath.split(posixpath.splitext(path)[0]) for path in paths}
     known = {(folder, bare) for folder, name in stems.values() for bare in (name, _PICTURE_WORD.sub("", name))}
     with_frames = {folder for folder, name in stems.values() if not _FLOW.fullmatch(name)}
-    homes = {folder: match[1] or match[2] for folder in with_frames if (match := _OF_FOLDER.fullmatch(folder))}
+    homes = _homes(with_frames)
     found = set()
     for path, (folder, name) in stems.items():
         names = [match[1] for pattern in _OF_PICTURE if (match := pattern.fullmatch(name))]
@@ -47,6 +48,15 @@ def companions(paths: Collection[str]) -> set[str]:
         posixpath.join(parent, name) for parent, name in folders if parent in with_pictures and _FOLDER.fullmatch(name)
     }
     return found | {path for path in paths if beside & above[posixpath.dirname(path)]} if beside else found
+
+
+def _homes(folders: set[str]) -> dict[str, str]:
+    """For each folder of masks, that of their pictures. A lone `Mustang GT/` beside `Mustang/` is a class."""
+    inside, beside = (
+        {folder: match[1] for folder in folders if (match := pattern.fullmatch(folder)) and match[1] in folders}
+        for pattern in (_IN_FOLDER, _BESIDE_FOLDER)
+    )
+    return inside | beside if len(beside) >= max(2, len(folders) / 3) else inside
 
 
 def _with_parents(folder: str) -> set[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,11 +42,9 @@ class Split:
     ) -> "Split":
         index = {name: number for number, name in enumerate(classes)}
         labels = np.array([index.get(example.label, UNKNOWN) for example in examples], np.int64)
-        extra = defaultdict(list)
-        for example in examples:
-            for name, cell in example.extra:
-                extra[name].append(cell)
-        return cls([example.id for example in examples], labels, units, spans, digests, dict(extra))
+        rows = [dict(example.extra) for example in examples]
+        extra = {title: [row.get(title, "") for row in rows] for title in dict.fromkeys(chain.from_iterable(rows))}
+        return cls([example.id for example in examples], labels, units, spans, digests, extra)
 
     def __len__(self) -> int:
         return len(self.ids)

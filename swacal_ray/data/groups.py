@@ -9,15 +9,15 @@ from dataclasses import replace
 from swacal_ray.data.clips import VIDEO_SUFFIXES
 from swacal_ray.data.codec import suffix
 from swacal_ray.data.manifest import Example, Manifest
-from swacal_ray.data.name_groups import GROUP_FOLDER, NAMED, WHO, WHO_OR_WHAT, of_copies, of_counted, of_parts
+from swacal_ray.data.name_groups import GROUP_FOLDER, NAMED, WHO, WHO_OR_WHAT, of_counted, of_parts, originals
 from swacal_ray.data.tables import column_name
 from swacal_ray.errors import InputError, some
 
 NO_GROUPS, BY_FOLDER = "none", "folder"
 
-_AN_ID = r"s?[_-]?(?:instance[_-]?)?(?:id|uid|no|nr|number|name|code)?"
-_ID_COLUMN = re.compile(rf"(?:.*[_-])?(?:{WHO_OR_WHAT}){_AN_ID}")
-_WHO_COLUMN = re.compile(rf"(?:.*[_-])?(?:{WHO}){_AN_ID}|pid|mrn")
+_AN_ID = r"[_-]?(?:instance[_-]?)?(?:id|uid|no|nr|number|name|code)?"
+_ID_COLUMN = re.compile(rf"(?:.*[_-])?(?:{WHO_OR_WHAT})s?{_AN_ID}")
+_WHO_COLUMN = re.compile(rf"(?!(?:series|scan)_?n)(?:{WHO}){_AN_ID}|.*[_-](?:{WHO})[_-]?u?id|source_video|pid|mrn")
 _LEAST = 3  # groups for each class: with fewer, the names are rather those of the classes
 _MANY = 10  # groups in all, where less speaks for them
 _BEYOND_CHANCE = 10  # repeats of a value, all with its one label
@@ -31,7 +31,7 @@ def with_groups(manifest: Manifest, setting: str | None) -> Manifest:
         return _grouped(manifest, [posixpath.dirname(example.id) for example in examples], "folder")
     if setting or not examples or any(example.group for example in examples):
         return manifest
-    for find in (_by_column, _by_folder, _by_name, _by_count):
+    for find in (_by_column, _by_folder, _by_name):
         if found := find(examples):
             return _grouped(manifest, *found)
     return manifest
@@ -47,10 +47,15 @@ def _grouped(manifest: Manifest, groups: list[str], what: str) -> Manifest:
 
 
 def _by_column(examples: Sequence[Example]) -> tuple[list[str], str] | None:
-    for number, (title, _) in enumerate(examples[0].extra):
-        cells = [example.extra[number][1] for example in examples]
+    """Of several, the coarsest: a participant's studies must stay together too."""
+    rows, classes = [dict(example.extra) for example in examples], len({example.label for example in examples})
+    columns = {title: [row.get(title, "") for row in rows] for title in rows[0]}
+    named = sorted((t for t in columns if _WHO_COLUMN.fullmatch(column_name(t))), key=lambda t: len(set(columns[t])))
+    for title in dict.fromkeys([*named, *columns]):
+        cells = columns[title]
         pairs = {(cell, example.label) for cell, example in zip(cells, examples, strict=True) if cell}
-        if _WHO_COLUMN.fullmatch(column_name(title)) and len(set(cells)) >= _MANY and _repeats(cells):
+        are_many = len(set(cells)) >= _MANY and len(pairs) > classes
+        if title in named and are_many and _repeats(cells):
             return _checked(cells, examples), title
         if len(pairs) > len({cell for cell, _ in pairs}) or not _could_be_groups(cells, examples):
             continue
@@ -75,31 +80,32 @@ def _by_folder(examples: Sequence[Example]) -> tuple[list[str], str] | None:
 
 
 def _by_name(examples: Sequence[Example]) -> tuple[list[str], str] | None:
-    stems = _stems(examples)
-    for starts in of_copies(stems):
-        if _could_be_groups(groups := _in_classes(starts, examples), examples):
-            return groups, "original"
-    for starts in of_parts(stems):
-        if _could_be_groups(groups := _in_classes(starts, examples), examples):
-            return _checked(groups, examples), "start of their names"
-    return None
+    """A copy goes wherever its original does."""
+    stems = [posixpath.splitext(posixpath.basename(example.id))[0] for example in examples]
+    copied = originals(stems)
+    stems, copies = [one or stem for one, stem in zip(copied, stems, strict=True)], _in_classes(copied, examples)
+    if groups := _by_part(stems, examples) or _by_count(stems, examples):
+        return [group or original for group, original in zip(groups, copies, strict=True)], "start of their names"
+    return (copies, "original") if _could_be_groups(copies, examples) else None
 
 
-def _by_count(examples: Sequence[Example]) -> tuple[list[str], str] | None:
+def _by_part(stems: list[str], examples: Sequence[Example]) -> list[str] | None:
+    each = (_in_classes(starts, examples) for starts in of_parts(stems))
+    return next((_checked(groups, examples) for groups in each if _could_be_groups(groups, examples)), None)
+
+
+def _by_count(stems: list[str], examples: Sequence[Example]) -> list[str] | None:
     """No word speaks for these, so most examples must share their id, and the user's own splits must not belie it."""
-    stems = _stems(examples)
+    in_classes = {(stem, example.label) for stem, example in zip(stems, examples, strict=True)}
+    begin_anew = len(set(stems)) < 0.9 * len(in_classes)
     for starts in of_counted(stems, any_start=suffix(examples[0].id) in VIDEO_SUFFIXES) if _is_cut(examples) else ():
-        groups = starts if len(set(stems)) == len(stems) else _in_classes(starts, examples)
+        groups = _in_classes(starts, examples) if begin_anew else starts
         count, files = len(set(groups) - {""}), {pair for pair in zip(groups, stems, strict=True) if pair[0]}
         are_many = _MANY <= count <= 2 * len(files) / 3 and 2 * groups.count("") < len(groups)
         is_respected = all(share < 0.5 for share in _shares_in_train(groups, examples).values())
         if are_many and _could_be_groups(groups, examples) and is_respected:
-            return groups, "start of their names"
+            return groups
     return None
-
-
-def _stems(examples: Sequence[Example]) -> list[str]:
-    return [posixpath.splitext(posixpath.basename(example.id))[0] for example in examples]
 
 
 def _in_classes(starts: list[str], examples: Sequence[Example]) -> list[str]:
@@ -128,8 +134,10 @@ def _shares_in_train(groups: list[str], examples: Sequence[Example]) -> dict[str
 
 
 def _could_be_groups(groups: list[str], examples: Sequence[Example], least: int = _LEAST) -> bool:
-    labels = {example.label for group, example in zip(groups, examples, strict=True) if group}
-    return bool(labels) and len(set(groups) - {""}) >= least * len(labels) and _repeats(groups)
+    """Counted within one split, as names may begin with that."""
+    found = {(example.split, group, example.label) for group, example in zip(groups, examples, strict=True) if group}
+    most = max(Counter(split for split, _ in {one[:2] for one in found}).values(), default=0)
+    return bool(found) and most >= least * len({label for *_, label in found}) and _repeats(groups)
 
 
 def _repeats(groups: list[str]) -> bool:

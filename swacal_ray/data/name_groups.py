@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 WHO = "patient|pat|pt|subject|subj|participant|person|individual|user|speaker|signer|actor|case|study|series|exam|scan"
 WHO += "|slide|wsi|lesion|specimen|session|recording|video"
@@ -24,30 +25,35 @@ _OF_PARTS = (
     rf"(.+?)[ _.-]+(?:{_PIECE})[ _-]?\d+",
 )
 _MOST_PIECES = 8  # of a name, after its id
-_DATE = re.compile(r"(?:19|20)\d\d(?:[_.-]?[01]\d(?:[_.-]?[0-3]\d)?)?(?!\d)")
+_DATE = re.compile(r"(?:19|20)\d\d[_.-]?[01]\d(?:[_.-]?[0-3]\d)?(?!\d)")
 
 
-def of_copies(stems: Sequence[str]) -> Iterator[list[str]]:
-    """For each way of naming copies, every file's original, or nothing."""
-    return (_starts(pattern, stems) for pattern in _OF_COPIES)
+def originals(stems: Sequence[str]) -> list[str]:
+    """What each file is a copy of, or nothing."""
+    found = zip(*(_starts(pattern, stems) for pattern in _OF_COPIES), strict=True)
+    return [next(filter(None, starts), "") for starts in found]
 
 
 def of_parts(stems: Sequence[str]) -> Iterator[list[str]]:
-    """Likewise the whole that each is a part of."""
+    """For each way of naming parts, the whole that each file is a part of, or nothing."""
     return (_starts(pattern, stems) for pattern in _OF_PARTS)
 
 
 def of_counted(stems: Sequence[str], any_start: bool) -> Iterator[list[str]]:
     """Ids that are followed by endings which come again with other ids, as in `1016042-3` and `17_left`.
 
-    The shortest come first. An id has a number that is not a date, unless `any_start` will do.
+    The shortest come first. Ids have a number and are not dates, unless `any_start` will do.
     """
     pieces = [re.split(r"(?<=[^ _.-])(?=[ _.-])", stem) for stem in stems]
-    for count in range(min(max(map(len, pieces)) - 1, _MOST_PIECES), 0, -1):
-        if 2 * len({"".join(own[-count:]) for own in pieces}) <= len(set(stems)):
-            starts = ["".join(own[:-count]) for own in pieces]
-            ids = {start for start in set(starts) if any_start or re.search(r"\d", _DATE.sub("", start))}
-            yield [start if start in ids else "" for start in starts]
+
+    def recur(count: int) -> bool:
+        return 2 * len({"".join(own[-count:]) for own in pieces}) <= len(set(stems))
+
+    for count in reversed(list(takewhile(recur, range(1, min(max(map(len, pieces)), _MOST_PIECES + 1))))):
+        starts = ["".join(own[:-count]) for own in pieces]
+        ids = [start for start in set(starts) if re.search(r"\d", _DATE.sub("", start))]
+        if any_start or 2 * len(ids) > len(set(starts)):
+            yield starts
 
 
 def _starts(pattern: str, stems: Sequence[str]) -> list[str]:

@@ -22,3 +22,11 @@ def split_in(name: str) -> str | None:
     """The one split that a name such as `seg_train`, `PublicTest` or `test-00001.parquet` has as a word."""
     found = {SPLIT_NAMES[word] for word in words_of(name) if word in SPLIT_NAMES}
     return found.pop() if len(found) == 1 else None
+
+
+def among(splits: dict[str, str]) -> dict[str, str]:
+    """Beside another for validation, `evaluation` is the test. Beside another for training, `trainval` is nothing."""
+    vague = {name for name in splits if re.search("eval|trainval", name.lower())}
+    taken = {split for name, split in splits.items() if name not in vague}
+    clashing = {name for name in vague if splits[name] in taken}
+    return {n: "test" if n in clashing else s for n, s in splits.items() if n not in clashing or s == "val"}

@@ -121,8 +121,9 @@ def _from_table(columns: Columns) -> Predictions | TopLabel:
 
 
 def _could_be_confidence(columns: Columns, column: str, labels: list[str]) -> bool:
-    """Of two classes, the answer has at least a half."""
-    return len(columns.labels(labels)[0]) > 2 or bool(columns.numbers(column).min() >= 0.5)
+    """With two classes, a confidence is seldom under a half, as one class's chance mostly is for the other answer."""
+    (names, (_, answers)), values = columns.labels(labels), columns.numbers(column)
+    return len(names) > 2 or all(np.median(values[answers == answer]) >= 0.5 for answer in np.unique(answers))
 
 
 def _of_answers(values: Floats, answers: Ints) -> Floats:

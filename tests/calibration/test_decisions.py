@@ -58,6 +58,7 @@ def thresholds(everyone, count):
     [lambda c: 1.5 * (1 - c), lambda c: 0 * c + 0.0205, lambda c: np.where(c > 0.999, 0.05, 0.004)],
     ids=["overconfident", "just over the limit everywhere", "worst where it is surest"],
 )
+@pytest.mark.slow
 def test_a_threshold_fails_at_most_one_time_in_twenty(error_rate):
     everyone = population(error_rate)
     failures = sum(1 - everyone.correct[everyone.confidence >= t].mean() > 0.02 for t in thresholds(everyone, 2000))

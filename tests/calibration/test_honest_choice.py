@@ -40,6 +40,7 @@ class ByHeart(extend.Scorer):
 
 
 @given(st.integers(0, 1000), st.integers(0, 9), st.integers(2, 5))
+@pytest.mark.slow
 def test_a_bias_takes_no_answer_from_a_class_that_validation_hardly_has(seed, rare, classes):
     generator, labels = np.random.default_rng(seed), np.arange(600) % classes
     logits = generator.normal(size=(600, classes)) + 1.5 * np.eye(classes)[labels] + generator.normal(size=classes)

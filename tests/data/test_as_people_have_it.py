@@ -53,7 +53,12 @@ PLAIN = [("a", "train"), ("b", "train")]
         ("a/1_mask.png b/2_mask.png", PLAIN),
         ("a/x1.png a/x1Mask.png a/x1_lesion_mask.png b/2_image.png b/2_anno.png", PLAIN),
         ("a/img_1.png a/mask_1.png b/2.png b/2_superpixels.png", PLAIN),
-        ("a/1.png a/masks/1.png b/1.png b_GT/1.png", PLAIN),
+        ("a/1.png a/masks/1.png b/1.png", PLAIN),
+        ("a/1.png a_GT/1.png b/1.png b_GT/1.png", PLAIN),
+        ("a/1.png a_GT/1.png b/1.png", [("a", "train"), ("a_GT", "train"), ("b", "train")]),
+        ("training/a/1.png training/b/1.png validation/a/1.png evaluation/a/1.png", sorted([*SPLIT, ("a", "val")])),
+        ("train/a/1.png train/b/1.png trainval/a/1.png test/a/1.png", SPLIT),
+        ("case1/a/1.png case2/b/1.png case3/a/1.png case3/cover.png", [("a", "train"), *PLAIN]),
         ("face/1.png face_mask/1.png", [("face", "train"), ("face_mask", "train")]),
         ("TrainData/a/1.png TrainData/b/1.png testImages/a/1.png", SPLIT),
         ("trainval/a/1.png trainval/b/1.png held-out/a/1.png", SPLIT),
@@ -80,6 +85,7 @@ def test_a_set_beside_other_folders_is_named(tmp_path):
         "img,classname,Usage\n1.png,a,Training\n2.png,b,Training\n3.png,a,PublicTest",
         "path,a,b,is_training_image\n1.png,True,False,1\n2.png,False,True,1\n3.png,True,False,0",
         "path,label,Hold-out\n1.png,a,\n2.png,b,\n3.png,a,x",
+        "path,label,test1,evaluation,is_test\n1.png,a,1,y,0\n2.png,b,0,n,0\n3.png,a,0,n,1",
         "path,label,part\n1.png,a,tr\n2.png,b,tr\n3.png,a,te",
         "image_id,a,b,usage\n1,1.0,0.0,train\n2,0.0,1.0,train\n3,1.0,0.0,test",
     ],
@@ -104,6 +110,7 @@ def test_an_id_that_fits_two_files_and_a_row_with_two_labels_are_refused(tmp_pat
     tree(tmp_path, "1.png 1.jpg 2.png")
     for text, message in [
         ("id,label\n1,a\n2,b", "fits both 1.jpg and 1.png"),
+        ("id,label,is_train\n1.png,a,\n2,b,0", "no is_train in line 2"),
         ("id,a,b\n1,1,1\n2,0,1", "one in line 2"),
     ]:
         (tmp_path / "t.csv").write_text(text)
@@ -212,6 +219,7 @@ def test_a_checkpoint_of_the_old_format_with_its_arguments(tmp_path):
     assert read_weights(f"{tmp_path}/old.pth")["state_dict.w"].tolist() == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_googlenet_with_its_auxiliary_heads_and_its_own_scaling(tmp_path):
     network = models.googlenet(num_classes=3, transform_input=True, init_weights=False).eval()
     torch.save(network.state_dict(), tmp_path / "w.pt")
@@ -259,3 +267,20 @@ def test_the_chance_of_one_class_is_seen_although_rounding_gave_both_answers_a_h
     rows = ["1,1,0.9", "0,0,0.1", "0,1,0.5", "0,0,0.5"] * 10
     (tmp_path / "p.csv").write_text("\n".join(["label,prediction,confidence", *rows]))
     assert json.loads(swacal("score", tmp_path / "p.csv", "--json")[1])["confidence"] == pytest.approx(0.7)
+
+
+def test_one_low_confidence_does_not_make_the_column_that_of_one_class(tmp_path):
+    rows = ["0,0,0.49", *["1,1,0.9", "0,0,0.8"] * 2]
+    (tmp_path / "p.csv").write_text("\n".join(["label,prediction,score", *rows]))
+    assert json.loads(swacal("score", tmp_path / "p.csv", "--json")[1])["accuracy"] == 1
+
+
+def test_tables_of_one_data_set_may_differ_in_their_further_columns(tmp_path):
+    for split, more in (("train", ""), ("test", ",site")):
+        (folder := tmp_path / "data" / split).mkdir(parents=True)
+        for n in range(20):
+            Image.effect_noise((8, 8), 50).save(folder / f"{n}.png")
+        rows = [f"{n}.png,{'ab'[n % 2]}{more and ',north'}" for n in range(20)]
+        (folder / "metadata.csv").write_text("\n".join([f"file_name,label{more}", *rows]))
+    splits = prepare(tiny(tmp_path / "data", tmp_path, "data.find_copies=false")).splits
+    assert (splits["train"].extra, splits["test"].extra) == ({}, {"site": ["north"] * 20})

@@ -14,6 +14,7 @@ from swacal_ray.errors import InputError
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("splits", [["train"], ["train", "validation", "test"]])
+@pytest.mark.slow
 def test_every_format_gives_the_classes_splits_and_pixels_of_folders(tmp_path, kind, splits):
     parts = {split: make_images(tmp_path / "folders" / split, count=12, seed=n) for n, split in enumerate(splits)}
     expected = content(prepare(tiny(tmp_path / "folders", tmp_path, "data.exact_splits=false")))

@@ -106,6 +106,7 @@ def groups_of(tmp_path, pattern, *words):
         ("{c}/img{g}-Rotated{n}0.png", 12),
         ("{c}/{c}_original_img{g}.png_{u}{n}ab-4f.png", 12),
         ("Subject{g}/{c}/{n}.png", 6),
+        ("{c}/19{u:02}_{n}.png", 12),
         ("{c}/2020-01-1{g}_000{n}.png", 0),
         ("{c}/{u}{n}_a{u}f{n}_n.png", 0),
         ("{c}/photo_{g}{n}_224x224.png", 0),
@@ -153,10 +154,37 @@ def test_ids_without_a_word_are_no_groups_where_the_users_own_splits_share_them(
     assert len({e.group for e in read_manifest(tiny(tmp_path / "data", tmp_path)).examples} - {""}) == count
 
 
-@pytest.mark.parametrize(("title", "count"), [("case_id", 12), ("StudyInstanceUID", 12), ("MRN", 12), ("camera", 0)])
+@pytest.mark.parametrize(
+    ("title", "count"),
+    [("case_id", 12), ("StudyInstanceUID", 12), ("MRN", 12), ("camera", 0), ("age_at_scan", 0), ("series_number", 0)],
+)
 def test_a_column_of_people_or_the_like_is_the_group_even_where_their_labels_differ(tmp_path, title, count):
     tree(tmp_path / "data", " ".join(f"{n}.png" for n in range(48)))
     rows = [f"{n}.png,{'ab'[n // 24]},x{n % 12}" for n in range(48)]
     (table := tmp_path / "data/t.csv").write_text("\n".join([f"path,label,{title}", *rows]))
     manifest = read_manifest(tiny(tmp_path / "data", tmp_path, f"data.manifest={table}"))
     assert len({example.group for example in manifest.examples} - {""}) == count
+
+
+def manifest_of(tmp_path, paths, *words):
+    tree(tmp_path / "data", " ".join(paths))
+    return read_manifest(tiny(tmp_path / "data", tmp_path, *words))
+
+
+@pytest.mark.parametrize("name", ["patient{u}_img{n}", "{u}7_{n}"])
+def test_copies_and_a_repeated_name_leave_the_patients_whole(tmp_path, name):
+    paths = [f"{'ab'[n % 2]}/{name.format(u=u, n=n)}.png" for u in range(12) for n in range(4)]
+    copies = [path.replace(".png", "_flipped.png") for path in paths[:24]] + [paths[0].replace("a/", "b/")]
+    assert len({example.group for example in manifest_of(tmp_path, paths + copies).examples}) == 12
+
+
+def test_the_name_of_a_split_is_no_group(tmp_path):
+    paths = [f"{s}/{c}/{s}_patch_{n}.png" for s in ("train", "val", "test") for c in "ab" for n in range(3)]
+    assert {example.group for example in manifest_of(tmp_path, paths).examples} == {""}
+
+
+def test_of_several_columns_the_coarsest_is_the_group_but_never_one_that_repeats_the_label(tmp_path):
+    rows = [f"{n}.png,c{n % 10},c{n % 10},s{n // 2},p{n // 4}" for n in range(80)]
+    (table := tmp_path / "t.csv").write_text("\n".join(["path,label,person_name,study_id,participant_id", *rows]))
+    manifest = manifest_of(tmp_path, [f"{n}.png" for n in range(80)], f"data.manifest={table}")
+    assert {example.group for example in manifest.examples} == {f"p{n}" for n in range(20)}

@@ -107,6 +107,7 @@ def test_every_method_of_it_predicts_as_it_did_and_exports(stored, storage):
 @pytest.mark.parametrize(
     ("storage", "steps"), [("in-trunk", [*range(15, 40), *range(30, 40)]), ("in-tail", [*range(35, 40)])]
 )
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_bits_without_redoing_finished_work(stored, updates, storage, steps):
     run = stored(storage)
     kept = {file: file.stat().st_mtime_ns for file in contents(run) if not file.match("checkpoints/*/*")}

@@ -15,6 +15,7 @@ def coverage(intervals, truth):
 
 @pytest.mark.parametrize("count", [200, 2000, 10_000])
 @pytest.mark.parametrize("overconfidence", [0, 0.01, 0.05, 0.3])
+@pytest.mark.slow
 def test_the_rmsce_interval_covers_the_truth_zero_included(count, overconfidence):
     generator = np.random.default_rng(count)
 

@@ -33,6 +33,7 @@ def test_the_verdict_says_plainly_when_averaging_lost(report):
     assert re.search("averaging lost on validation data.* its best method, swa, ", verdict(report))
 
 
+@pytest.mark.slow
 def test_the_page_needs_nothing_else_and_keeps_text_as_text(report):
     report["classes"][0] = report["name"] = report["notes"][:] = ["<script>alert(1)</script>"]
     page = render_page(report)

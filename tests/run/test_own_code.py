@@ -65,6 +65,7 @@ def edit(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("old", "new"), [("Tanh", "Sigmoid"), ("(3, 4, 3)", "(3, 4, 5)")])
+@pytest.mark.slow
 def test_a_model_refuses_a_network_that_computes_otherwise_but_not_a_new_comment(edit, images, tmp_path, old, new):
     run = run_here(tiny(images, tmp_path, *WORDS))[0].run
     moved, before = shutil.copytree(run.model.url, tmp_path / "moved"), answers(run.root)

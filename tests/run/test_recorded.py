@@ -45,6 +45,7 @@ def test_another_recipe_asks_for_its_own_values(again):
         plan_here(again(recipe="cifar10"))
 
 
+@pytest.mark.slow
 def test_another_optimizer_keeps_its_rate_even_if_that_is_the_usual_one(images, tmp_path):
     killed_at(tiny(images, tmp_path, "name=mine", "train.optimizer=adamw", "train.lr=0.1"), at_step(Trunk, 0))
     assert load_settings("images", ["name=mine", f"storage={tmp_path}"]).train.lr == 0.1

@@ -113,6 +113,7 @@ def test_a_snapshot_has_the_statistics_of_its_own_weights(finished):
 
 
 @pytest.mark.parametrize("method", ["sgd", "mc_dropout+temperature", "swa+temperature", "ensemble_logits"])
+@pytest.mark.slow
 def test_a_moved_model_gives_the_stored_predictions(finished, images, tmp_path, monkeypatch, method):
     shutil.copytree(finished[0].run.root.url, tmp_path / finished[0].run.name)
     monkeypatch.setattr("swacal_ray.run.results.select", lambda among, _: {c.name: c for c in among}[method])
@@ -150,6 +151,7 @@ def test_a_resumed_run_equals_an_unbroken_one(finished, images, tmp_path, update
     assert files(plan, "checkpoints/*/*") == []
 
 
+@pytest.mark.slow
 def test_a_timer_checkpoints_inside_an_epoch(finished, images, tmp_path, updates):
     settings = tiny(images, tmp_path, "train.checkpoint_minutes=1e-9")
     killed_at(settings, at_step(tail, 32))
@@ -158,6 +160,7 @@ def test_a_timer_checkpoints_inside_an_epoch(finished, images, tmp_path, updates
     assert updates == list(range(32, 40))
 
 
+@pytest.mark.slow
 def test_a_truncated_checkpoint_falls_back_on_the_one_before(finished, images, tmp_path, updates):
     killed_at(tiny(images, tmp_path), at_step(Trunk, 5))
     plan = killed_at(tiny(images, tmp_path), at_step(Trunk, 10))
@@ -170,6 +173,7 @@ def test_a_truncated_checkpoint_falls_back_on_the_one_before(finished, images, t
     assert any(isinstance(event, Notice) and "step 10 is damaged" in event.text for event in events)
 
 
+@pytest.mark.slow
 def test_a_lost_snapshot_is_trained_again_and_a_stray_one_is_refused(finished, images, tmp_path):
     plan = killed_at(tiny(images, tmp_path), at_step(tail, 35))
     files(plan, "snapshots/*/*")[0].unlink()
@@ -197,6 +201,7 @@ def test_an_edited_network_is_another_trunk(images, tmp_path, monkeypatch):
     assert len(names) == 2
 
 
+@pytest.mark.slow
 def test_other_cycle_settings_train_only_their_branch_and_other_bins_nothing(finished, images, tmp_path, updates):
     shutil.copytree(finished[0].run.root.url, tmp_path / finished[0].run.name)
     plan, report = run_here(tiny(images, tmp_path, "swa.cycle_epochs=1", "swa.shape=constant"))
@@ -227,6 +232,7 @@ def test_config_yaml_repeats_the_run_and_holds_no_password(images, tmp_path):
     assert len({Report(one, Graph(one).calibrations).key for one in (plan, again)}) == 1
 
 
+@pytest.mark.slow
 def test_without_the_baseline_only_the_tail_is_trained(finished, images, tmp_path):
     _, report = run_here(tiny(images, tmp_path, "train.baseline=false"))
     assert (report["cost"]["train_steps"], "sgd" in report["methods"]) == (40, False)

@@ -59,6 +59,7 @@ def test_every_form_of_a_full_matrix_gives_the_same_figures(scored, tmp_path):
     assert [scores["ece"] for scores in results] == pytest.approx([1.1 / 3] * 5)
 
 
+@pytest.mark.slow
 def test_a_runs_own_predictions_score_as_its_report_says(finished, capsys):
     plan, report = finished
     score_file(f"{plan.run.root}/predictions/swa.test.parquet", bins=15, as_json=True, plot=None)

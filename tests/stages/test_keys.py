@@ -38,6 +38,7 @@ def with_setting(monkeypatch, key, value):
 
 
 @pytest.mark.parametrize("section", ["data", "augment", "model", "train", "swa", "eval", "distill", "decide"])
+@pytest.mark.slow
 def test_a_new_setting_changes_no_key_at_its_default_and_some_at_another_value(images, tmp_path, monkeypatch, section):
     settings = tiny(images, tmp_path, *COSTLY)
     before = keys(settings)

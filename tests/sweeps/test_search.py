@@ -174,4 +174,5 @@ def test_of_trunks_that_each_beat_the_last_a_grid_finishes_all_and_a_sampler_a_q
 
     goes_on = successive_halving(is_rationed)
     assert sum(all(goes_on(str(n), rung, 1 - n / 100) for rung in range(3)) for n in range(24)) == finished
+    assert all(goes_on(name, rung, nll) for name, nll in (("far", 0.5), ("farther", 0.4)) for rung in range(3))
     assert not goes_on("worse", 0, 1)

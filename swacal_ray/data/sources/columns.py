@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from swacal_ray.data.manifest import SPLITS
-from swacal_ray.data.split_names import SPLIT_NAMES, split_in, words_of
+from swacal_ray.data.split_names import SPLIT_NAMES, among, split_in, words_of
 from swacal_ray.data.tables import Row, column_name
 from swacal_ray.errors import InputError, some
 
@@ -56,6 +56,9 @@ def splits_of(table: str, rows: Sequence[Row], titles: Sequence[str], named: str
     listed = {title: splits for title, own in cells.items() if (splits := _listed(title, own, title == named))}
     if not flags or (listed and not named):
         return _from_names(table, rows, listed)
+    for title in (title for title in flags if {*map(str.lower, cells[title])} & _NO - {""}):
+        if blank := [place for place, row in rows if not row[title]]:
+            raise InputError(f"{table} has no {title} in {some(blank)}. Fill it in, or remove the row.")
     rest = "train" if "train" not in flags.values() else "val" if "test" in flags.values() else "test"
     by_rank = sorted(flags, key=lambda title: ("test", "val", "calib", "train").index(flags[title]))
     return [next((flags[t] for t in by_rank if row[t].lower() in _YES), rest) for _, row in rows], by_rank
@@ -64,6 +67,7 @@ def splits_of(table: str, rows: Sequence[Row], titles: Sequence[str], named: str
 def _listed(title: str, cells: list[str], is_named: bool) -> list[str]:
     """Each cell's split, which may be empty, if the column is one of splits by its title or by most of its cells."""
     names = {cell: split_in(cell) or _SHORT.get(cell.lower(), "") for cell in set(cells)}
+    names |= among(names)
     splits, is_titled = [names[cell] for cell in cells], not _OF_SPLITS.isdisjoint(words_of(title))
     is_filled = "train" in splits and len(set(splits) - {""}) > 1 and 2 * splits.count("") < len(splits)
     return splits if is_named or is_filled or (is_titled and 1 < len(names) <= len(SPLITS)) else []
@@ -86,4 +90,5 @@ def _from_names(table: str, rows: Sequence[Row], listed: dict[str, list[str]]) -
 
 def _flagged(title: str) -> str | None:
     words = [word for word in words_of(title) if word not in _FILLERS]
-    return SPLIT_NAMES.get(words[0].removeprefix("is")) if len(words) == 1 else None
+    is_flag = len(words) == 1 and column_name(title) != "evaluation" and not any(map(str.isdecimal, title))
+    return SPLIT_NAMES.get(words[0].removeprefix("is")) if is_flag else None

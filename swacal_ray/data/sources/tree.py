@@ -4,13 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from swacal_ray.data.name_groups import GROUP_FOLDER
-from swacal_ray.data.split_names import SPLIT_NAMES, split_in
+from swacal_ray.data.name_groups import GROUP_FOLDER, NAMED
+from swacal_ray.data.split_names import SPLIT_NAMES, among, split_in
 from swacal_ray.errors import InputError, some
 
 Tree = dict[str, list[str]]
 """By each example's path, the names of those of its folders that are still to be read."""
-_BATCH = re.compile(r"(?:fold|batch|part)[ _-]?\d+", re.IGNORECASE)
+_BATCH = re.compile(r"(?:fold|batch)[ _-]?\d+", re.IGNORECASE)
 
 
 def placed(root: str, paths: Collection[str]) -> tuple[dict[str, tuple[str, str]], list[str]]:
@@ -28,7 +28,12 @@ def placed(root: str, paths: Collection[str]) -> tuple[dict[str, tuple[str, str]
         parts, splits = {"": tree}, {"": "train"}
     if level := _has_classes_inside_groups(parts.values()):
         notes.append("The classes are the folders inside those of the patients or the like.")
-    result = {path: (names[level], splits[top]) for top, part in parts.items() for path, names in part.items() if names}
+    result = {
+        path: (names[level], splits[top])
+        for top, part in parts.items()
+        for path, names in part.items()
+        if names[level:]
+    }
     if strays := sorted({*paths} - result.keys()):
         notes.append(f"Left out {len(strays):,} example(s) in no class folder of a split: {some(strays, 3)}.")
     return result, notes
@@ -77,11 +82,12 @@ def _split_first(tree: Tree) -> Tree:
 
 def _has_classes_inside_groups(parts: Collection[Tree]) -> bool:
     """As `patient_1/benign/` beside `patient_2/benign/`. Were the patients classes, each split would have them all."""
-    tops, pairs = [top for part in parts for top in _tops(part)], {tuple(n[:2]) for p in parts for n in p.values() if n}
-    inner = {pair[-1] for pair in pairs}
-    if len(set(tops)) < max(len(tops), 3) or any(len(pair) < 2 for pair in pairs) or not 2 <= len(inner) < len(pairs):
+    paths = [names for part in parts for names in part.values()]
+    pairs, tops = {tuple(names[:2]) for names in paths if names[1:]}, [top for part in parts for top in _tops(part)]
+    inner, are_nested = {name for _, name in pairs}, 2 * sum(len(names) > 1 for names in paths) > len(paths)
+    if not are_nested or len(set(tops)) < max(len(tops), 3) or not 2 <= len(inner) < len(pairs):
         return False
-    are_groups = all(GROUP_FOLDER.fullmatch(top) or _BATCH.fullmatch(top) for top in tops)
+    are_groups = all(NAMED.search(top) or _BATCH.fullmatch(top) for top in tops)
     return are_groups and not any(map(GROUP_FOLDER.fullmatch, inner))
 
 
@@ -100,7 +106,7 @@ def _check_no_set_inside(root: str, tree: Tree) -> None:
 def _split_folders(root: str, tree: Tree) -> dict[str, str]:
     """The split of each top folder, or nothing if the top folders are classes, as `bus/` and `train/` are."""
     tops, nested = _tops(tree), {names[0] for names in tree.values() if len(names) > 1}
-    splits = {top: SPLIT_NAMES[top.lower()] for top in sorted(tops) if top.lower() in SPLIT_NAMES}
+    splits = among({top: SPLIT_NAMES[top.lower()] for top in sorted(tops) if top.lower() in SPLIT_NAMES})
     by_word = _splits_by_word(tree, nested)
     if by_word.keys() >= splits.keys() and not _twins(by_word):
         splits = by_word
@@ -126,6 +132,6 @@ def _twins(splits: dict[str, str]) -> list[str]:
 
 def _splits_by_word(tree: Tree, tops: set[str]) -> dict[str, str]:
     """`seg_train/cat` beside `test_set/cat` are splits too, and must not become the classes."""
-    splits = {top: split for top in sorted(tops) if (split := split_in(top))}
+    splits = among({top: split for top in sorted(tops) if (split := split_in(top))})
     classes = [_tops(_unwrapped(_below(tree, top), ["."])) | _tops(_below(tree, top)) for top in splits]
     return splits if len(set(splits.values())) > 1 and set.intersection(*classes) else {}

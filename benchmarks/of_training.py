@@ -66,13 +66,11 @@ def rate(shop: "Workshop") -> Iterator["Row"]:
 
     data, options = shop.pictures(10_000, (32, 32), 10, distinct=10_000), Optimization(rate.BATCH, weight_decay=5e-4)
     resident = partial(limit, rate.ARCHITECTURE, options, rate.STEPS, torch.device("cpu"))
-    for workers in (1, 2):
+    for workers, name in ((1, "one worker"), (2, "two workers")):
         with tempfile.TemporaryDirectory() as storage:
             ours = rate.product(str(data), storage, f"cluster.workers={workers}", "tracking.uri=off")
         step = (1000 * rate.BATCH / one for one in (ours, rate.in_new_process(resident, keep_freed_memory)))
-        yield Row(
-            f"A training step on {workers} worker(s)", next(step), "ms", "On a resident batch", next(step), 1 / 0.95
-        )
+        yield Row(f"A training step on {name}", next(step), "ms", "On a resident batch", next(step), 1 / 0.95)
 
 
 def clips(shop: "Workshop") -> Iterator["Row"]:

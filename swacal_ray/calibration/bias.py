@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from swacal_ray.calibration.base import Calibrator, Outputs
 from swacal_ray.calibration.temperature import fit_temperature
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 BIAS_SPREAD = 3  # of the prior: wide enough for a class that is a hundred times rarer than in training
-_MOST_BIAS = 100  # so that no step of the search overflows
+_MANY_CLASSES = 100
 _LEAST_FOR_EACH = 3  # examples in `val` for the average class. With fewer, the biases are mostly noise.
 
 
@@ -51,22 +52,26 @@ class ClassBias(Calibrator):
 
 
 def _fit(log_probs: Floats, labels: Ints) -> tuple[float, Floats]:
-    """Under normal priors, like a temperature's. Each value is searched in units of about its standard error."""
+    """Under normal priors, like a temperature's.
+
+    With many classes the temperature is far better known than any bias, which would make the search crawl. Each value
+    is then searched in units of about its standard error.
+    """
+    truth = np.arange(len(labels)), labels
     gaps = log_probs - log_probs.max(axis=1, keepdims=True)
-    true_gaps, counts = gaps[np.arange(len(labels)), labels].sum(), np.bincount(labels, minlength=gaps.shape[1])
-    units = (np.r_[len(labels), counts] + BIAS_SPREAD**-2) ** -0.5
+    counts = np.r_[len(labels), np.bincount(labels, minlength=gaps.shape[1])]
+    units = (counts + BIAS_SPREAD**-2) ** -0.5 if gaps.shape[1] > _MANY_CLASSES else np.ones(len(counts))
 
     def cost(steps: Floats) -> tuple[float, Floats]:
         values = steps * units
-        scale, bias, prior = math.exp(-values[0]), values[1:], np.r_[values[0], values[1:] / BIAS_SPREAD**2]
-        odds, weights = np.exp(gaps * scale), np.exp(bias)
-        totals = np.einsum("nk,k->n", odds, weights)
-        expected_gaps = np.einsum("nk,nk,k->n", odds, gaps, weights) @ (1 / totals)
-        expected_counts = np.einsum("nk,n->k", odds, 1 / totals) * weights
-        nll = np.log(totals).sum() - scale * true_gaps - counts @ bias
-        gradient = np.r_[scale * (true_gaps - expected_gaps), expected_counts - counts]
-        return nll + prior @ values / 2, (gradient + prior) * units
+        scaled, bias = gaps * math.exp(-values[0]), values[1:]
+        fitted = log_softmax(scaled + bias, axis=1)
+        errors = np.exp(fitted)
+        errors[truth] -= 1
+        prior = np.r_[values[0], bias / BIAS_SPREAD**2]
+        gradient = prior + np.r_[-np.vdot(errors, scaled), errors.sum(0)]
+        return prior @ values / 2 - fitted[truth].sum(), gradient * units
 
-    most = np.r_[7, np.full(len(counts), _MOST_BIAS)] / units
-    best = units * minimize(cost, np.zeros(len(units)), jac=True, bounds=Bounds(-most, most), tol=1e-11).x
+    bounds = [(-7 / units[0], 7 / units[0]), *[(None, None)] * gaps.shape[1]]
+    best = units * minimize(cost, np.zeros(len(units)), jac=True, method="L-BFGS-B", bounds=bounds).x
     return math.exp(best[0]), best[1:]

@@ -102,3 +102,12 @@ def test_saying_1_everywhere_does_not_win_where_validation_has_no_errors():
 def test_no_bias_is_fitted_unasked_to_an_example_or_two_of_each_class(val, is_wanted):
     splits = {name: SimpleNamespace(labels=np.array(labels)) for name, labels in (("train", [0, 1, 2]), ("val", val))}
     assert ClassBias().is_wanted(Settings(), SimpleNamespace(splits=splits, classes="abc")) == is_wanted
+
+
+def test_biases_for_many_classes_undo_a_shift_too():
+    generator = np.random.default_rng(0)
+    logits, shift = 2 * generator.normal(size=(4000, 120)), generator.normal(size=120)
+    labels = generator.multinomial(1, softmax(logits, axis=1)).argmax(1)
+    state = ClassBias().fit(Outputs(torch.tensor(2 * (logits + shift))), torch.tensor(labels))
+    assert state["temperature"] == pytest.approx(2, rel=0.05)
+    assert np.corrcoef(state["bias"], -shift)[0, 1] > 0.95

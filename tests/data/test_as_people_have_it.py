@@ -110,7 +110,8 @@ def test_an_id_that_fits_two_files_and_a_row_with_two_labels_are_refused(tmp_pat
     tree(tmp_path, "1.png 1.jpg 2.png")
     for text, message in [
         ("id,label\n1,a\n2,b", "fits both 1.jpg and 1.png"),
-        ("id,label,is_train\n1.png,a,\n2,b,0", "no is_train in line 2"),
+        ("id,label,is_train\n1.png,a,\n2,b,0", "is_train in line 2"),
+        ("id,label,is_test\n1.png,a,0\n1.jpg,a,1\n2,b,n/a", "is_test in line 4"),
         ("id,a,b\n1,1,1\n2,0,1", "one in line 2"),
     ]:
         (tmp_path / "t.csv").write_text(text)

@@ -23,7 +23,7 @@ LABELS = ("label", "labels", "class", "class_name", "classname", "category", "ta
 
 NO_SPLITS = "none"
 
-_YES, _NO = {"true", "1", "1.0", "yes", "y", "t", "x"}, {"false", "0", "0.0", "no", "n", "f", ""}
+_YES, _NO = {"true", "1", "1.0", "yes", "y", "t", "x"}, {"false", "0", "0.0", "no", "n", "f"}
 _ONE_HOT = {"0", "1", "0.0", "1.0", "true", "false"}
 _SHORT = {"tr": "train", "va": "val", "vl": "val", "te": "test", "ts": "test"}
 _OF_SPLITS = {"split", "splits", "partition"}
@@ -52,13 +52,14 @@ def one_hot_labels(table: str, rows: Sequence[Row], titles: Sequence[str]) -> tu
 def splits_of(table: str, rows: Sequence[Row], titles: Sequence[str], named: str | None) -> tuple[list[str], list[str]]:
     """Each row's split, and the columns that gave it: one of names, or flags such as `is_valid`."""
     cells = {title: [row[title] for _, row in rows] for title in ([named] if named else titles)}
-    flags = {t: split for t, own in cells.items() if (split := _flagged(t)) and {*map(str.lower, own)} <= _YES | _NO}
+    flags = {t: split for t, own in cells.items() if (split := _flagged(t)) and _are_flags(own)}
     listed = {title: splits for title, own in cells.items() if (splits := _listed(title, own, title == named))}
     if not flags or (listed and not named):
         return _from_names(table, rows, listed)
-    for title in (title for title in flags if {*map(str.lower, cells[title])} & _NO - {""}):
-        if blank := [place for place, row in rows if not row[title]]:
-            raise InputError(f"{table} has no {title} in {some(blank)}. Fill it in, or remove the row.")
+    for title in flags:
+        allowed = _YES | _NO if {*map(str.lower, cells[title])} & _NO else _YES | {""}  # a tick, or nothing
+        if odd := [place for place, row in rows if row[title].lower() not in allowed]:
+            raise InputError(f"{table} has neither yes nor no as its {title} in {some(odd)}. Write 1 or 0 there.")
     rest = "train" if "train" not in flags.values() else "val" if "test" in flags.values() else "test"
     by_rank = sorted(flags, key=lambda title: ("test", "val", "calib", "train").index(flags[title]))
     return [next((flags[t] for t in by_rank if row[t].lower() in _YES), rest) for _, row in rows], by_rank
@@ -86,6 +87,11 @@ def _from_names(table: str, rows: Sequence[Row], listed: dict[str, list[str]]) -
             f"or give data.split_column={NO_SPLITS} to have the splits cut anew."
         )
     return splits, [title]
+
+
+def _are_flags(cells: list[str]) -> bool:
+    """Most, so that one odd cell cannot make the column pass unnoticed."""
+    return 2 * sum(cell.lower() in _YES | _NO for cell in cells) > sum(map(bool, cells))
 
 
 def _flagged(title: str) -> str | None:

@@ -98,7 +98,8 @@ def rate(batches: Iterable[torch.Tensor]) -> float:
 
 
 def compare_rates(root: Path) -> None:
-    loader = torch.utils.data.DataLoader(PillowClips(root), BATCH, shuffle=True, num_workers=2)
+    # Forked, as is usual. In this spawned process its workers would be spawned too, and import PyTorch in every round.
+    loader = torch.utils.data.DataLoader(PillowClips(root), BATCH, True, num_workers=2, multiprocessing_context="fork")
     start = time.perf_counter()
     with packed(root) as dataset:
         print(f"Starting Ray and packing {CLIPS:,} clips, once: {time.perf_counter() - start:.0f} s")

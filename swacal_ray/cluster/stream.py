@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 
 from swacal_ray.data.clips import MIDDLE
 from swacal_ray.data.pack import SPAN_COLUMNS, Pack, Spans, spans_of
+from swacal_ray.environment import keep_freed_memory
 from swacal_ray.errors import DamagedFileError
 
-_BLOCK_BYTES = 16 * 2**20  # of pixels for each task: enough that Ray's overhead for a task hardly counts
+_BLOCK_BYTES = 32 * 2**20  # of pixels for each task: enough that Ray's overhead for a task hardly counts
 
 
 @dataclass(frozen=True)
 class RayStream:
     tasks: int
-    """How many decode for this worker at once. Twice as many blocks may wait, which bounds the memory."""
+    """How many CPUs decode for this worker. Two blocks may wait for each task, which bounds the memory."""
     cpus: int
-    """For each task. 0 where the workers hold every CPU, and a task that asked for one would wait for ever."""
+    """1, or 0 where the workers hold every CPU, and a task that asked for one would wait for ever."""
 
     def __call__(
         self, pack: Pack, spans: Spans, size: int, phases: NDArray[np.float64] | None
@@ -37,15 +38,16 @@ class RayStream:
             [plan.take(np.arange(i, min(i + length, len(plan)))) for i in range(0, len(plan), length)]
         )
 
-        context = blocks.context
+        # A CPU of its own would idle while Ray hands over one task's block and starts the next, so two share it.
+        context, tasks = blocks.context, self.tasks * (2 if self.cpus else 1)
         context.execution_options.preserve_order = True
         context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-            object_store_memory=2 * self.tasks * length * pack.example_bytes
+            object_store_memory=2 * tasks * length * pack.example_bytes
         )
         context.enable_progress_bars = False
-        pool = ray.data.TaskPoolStrategy(size=self.tasks)
+        pool = ray.data.TaskPoolStrategy(size=tasks)
         decoded = blocks.map_batches(
-            partial(_decode, pack, size), batch_size=None, batch_format="pyarrow", compute=pool, num_cpus=self.cpus
+            partial(_decode, pack, size), batch_size=None, batch_format="pyarrow", compute=pool, num_cpus=self.cpus / 2
         )
         for block in decoded.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=1):
             if "damaged" in block.column_names:
@@ -56,6 +58,7 @@ class RayStream:
 
 def _decode(pack: Pack, size: int, plan: pa.Table) -> pa.Table:
     """A row of raw bytes for each batch."""
+    keep_freed_memory()
     try:
         pixels = pack.read(spans_of(plan), plan["phase"].to_numpy())
     except DamagedFileError as error:  # Ray would raise an error of its own in its place

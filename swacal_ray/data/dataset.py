@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from swacal_ray.config import Settings, fingerprint
 from swacal_ray.data.cuts import Cut, Cutter
 from swacal_ray.data.duplicates import VERSION, Sketches, near_copies
 from swacal_ray.data.leaks import Leaks
-from swacal_ray.data.manifest import OPEN, SPLITS, Example
+from swacal_ray.data.manifest import OPEN, SPLITS, Example, further_columns
 from swacal_ray.data.pack import Pack, Spans
 from swacal_ray.data.packing import Packer, pack_here, packed
 from swacal_ray.data.sources import read_manifest
@@ -42,9 +41,7 @@ class Split:
     ) -> "Split":
         index = {name: number for number, name in enumerate(classes)}
         labels = np.array([index.get(example.label, UNKNOWN) for example in examples], np.int64)
-        rows = [dict(example.extra) for example in examples]
-        extra = {title: [row.get(title, "") for row in rows] for title in dict.fromkeys(chain.from_iterable(rows))}
-        return cls([example.id for example in examples], labels, units, spans, digests, extra)
+        return cls([example.id for example in examples], labels, units, spans, digests, further_columns(examples))
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from swacal_ray.data.clips import VIDEO_SUFFIXES
 from swacal_ray.data.codec import suffix
-from swacal_ray.data.manifest import Example, Manifest
+from swacal_ray.data.manifest import Example, Manifest, further_columns
 from swacal_ray.data.name_groups import GROUP_FOLDER, NAMED, WHO, WHO_OR_WHAT, of_counted, of_parts, originals
 from swacal_ray.data.tables import column_name
 from swacal_ray.errors import InputError, some
@@ -48,8 +48,8 @@ def _grouped(manifest: Manifest, groups: list[str], what: str) -> Manifest:
 
 def _by_column(examples: Sequence[Example]) -> tuple[list[str], str] | None:
     """Of several, the coarsest: a participant's studies must stay together too."""
-    rows, classes = [dict(example.extra) for example in examples], len({example.label for example in examples})
-    columns = {title: [row.get(title, "") for row in rows] for title in rows[0]}
+    first, classes = dict(examples[0].extra), len({example.label for example in examples})
+    columns = {title: cells for title, cells in further_columns(examples).items() if title in first}
     named = sorted((t for t in columns if _WHO_COLUMN.fullmatch(column_name(t))), key=lambda t: len(set(columns[t])))
     for title in dict.fromkeys([*named, *columns]):
         cells = columns[title]
@@ -96,9 +96,11 @@ def _by_part(stems: list[str], examples: Sequence[Example]) -> list[str] | None:
 
 def _by_count(stems: list[str], examples: Sequence[Example]) -> list[str] | None:
     """No word speaks for these, so most examples must share their id, and the user's own splits must not belie it."""
+    if not _is_cut(examples):
+        return None
     in_classes = {(stem, example.label) for stem, example in zip(stems, examples, strict=True)}
     begin_anew = len(set(stems)) < 0.9 * len(in_classes)
-    for starts in of_counted(stems, any_start=suffix(examples[0].id) in VIDEO_SUFFIXES) if _is_cut(examples) else ():
+    for starts in of_counted(stems, any_start=suffix(examples[0].id) in VIDEO_SUFFIXES):
         groups = _in_classes(starts, examples) if begin_anew else starts
         count, files = len(set(groups) - {""}), {pair for pair in zip(groups, stems, strict=True) if pair[0]}
         are_many = _MANY <= count <= 2 * len(files) / 3 and 2 * groups.count("") < len(groups)
@@ -115,7 +117,7 @@ def _in_classes(starts: list[str], examples: Sequence[Example]) -> list[str]:
 
 def _checked(groups: list[str], examples: Sequence[Example]) -> list[str]:
     """Where nearly every group of a supplied split is in `train` too, the numbering may just have begun again."""
-    for split in (split for split, share in _shares_in_train(groups, examples).items() if share >= 0.9):
+    if split := next((split for split, share in _shares_in_train(groups, examples).items() if share >= 0.9), None):
         names = sorted({group for group, e in zip(groups, examples, strict=True) if e.split == split and group})
         raise InputError(
             f"{split} has the same names as train, such as {some(names, 3)}. If those are "

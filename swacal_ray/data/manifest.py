@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from swacal_ray.data.codec import Content
@@ -57,6 +58,12 @@ class Manifest:
     """Gives an example's content, from its `source`."""
     code: dict[str, str] = field(default_factory=dict)
     """A hash of that function's code, if it is a user's."""
+
+
+def further_columns(examples: Sequence[Example]) -> dict[str, list[str]]:
+    """Each one's cells, which are empty for examples whose label file lacks it."""
+    rows = [dict(example.extra) for example in examples]
+    return {title: [row.get(title, "") for row in rows] for title in dict.fromkeys(chain.from_iterable(rows))}
 
 
 def locate(root: Folder, source: str) -> tuple[Folder, str]:

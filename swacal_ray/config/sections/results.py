@@ -28,7 +28,7 @@ class Eval(Section):
     seeds: Annotated[int, Field(ge=2, le=100)] = 3
     """The members of `deep_ensemble`, counting up from `seed`."""
     class_bias: Annotated[bool | None, Auto] = None
-    """Adds `+bias`. Auto is on for a checkpoint, and where one class is three times another."""
+    """Adds `+bias`. Unless told, it is on for a checkpoint, and [for imbalanced data](methods.md) with enough `val`."""
     unknown_share: Annotated[Annotated[float, Field(gt=0, le=0.5)] | None, Auto] = None
     """The most of ordinary inputs that the model calls [unknown](after-shipping.md#unknown-inputs). Unless told, it is
     0.05."""

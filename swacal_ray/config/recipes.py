@@ -1,5 +1,7 @@
 """Which recipe serves a command. One that has moved on from SGD names the former settings as `otherwise`."""
 
+import math
+
 from swacal_ray.config.load import Flat, build, read_recipe
 from swacal_ray.config.schema import Settings
 from swacal_ray.errors import InputError
@@ -15,13 +17,18 @@ def suited(shipped: Flat, given: Flat) -> Flat:
     """The values of the shipped recipe, or of the one that stands in for it with these words."""
     given = {key: value for key, value in given.items() if value not in _NEVER_SET}
     own = {key: value for key, value in shipped.items() if key not in (_OTHERWISE, _ON_GPU)}
-    if "swa.start" in own and not _built(own | given) and _built(own | {"swa.start": _USUAL_START} | given):
-        own["swa.start"] = _USUAL_START  # its own share of these epochs leaves no tail
+    if "swa.start" in own and not _built(own | given) and _built((usual := _with_last_quarter(own)) | given):
+        own = usual
     if shipped.get(_OTHERWISE) and not _fits(own, given):
         other = shipped[_OTHERWISE]
     else:
         other = given.get("cluster.device") == "gpu" and shipped.get(_ON_GPU)
     return suited(read_recipe(other)[0], given) | {"recipe": shipped["recipe"]} if other else own
+
+
+def _with_last_quarter(own: Flat) -> Flat:
+    """For words that the recipe's own tail is too short for. A quarter of these epochs is whole."""
+    return own | {"swa.start": _USUAL_START, "train.epochs": 4 * math.ceil(build(own).train.epochs / 4)}
 
 
 def _fits(own: Flat, given: Flat) -> bool:

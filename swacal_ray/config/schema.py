@@ -151,6 +151,14 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _may_mirror(self) -> Self:
+        if self.model.name == "mirror_cnn" and not self.augment.flip:
+            raise ValueError(
+                "mirror_cnn gives a mirror image the same label. Give augment.flip=true, or take quick_cnn."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _has_a_tail(self) -> Self:
         if not (self.trunk_epochs or self.model.checkpoint) or not self.tail_epochs:
             part = "the tail" if self.trunk_epochs else "the trunk"

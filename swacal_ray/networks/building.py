@@ -7,6 +7,7 @@ import difflib
 import inspect
 import math
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +19,15 @@ from swacal_ray.networks.architecture import Architecture
 from swacal_ray.networks.classifier import Classifier, blank
 from swacal_ray.networks.dropout import DropoutLinear
 from swacal_ray.networks.framewise import Framewise
-from swacal_ray.networks.quick_cnn import quick_cnn, quick_cnn3d
+from swacal_ray.networks.glimpses import GlimpseCnn
+from swacal_ray.networks.quick_cnn import mirror_cnn, quick_cnn
 from swacal_ray.networks.small_cnn import small_cnn, small_cnn3d
 from swacal_ray.parts import imported
 
-_OURS = {make.__name__: make for make in (small_cnn, small_cnn3d, quick_cnn, quick_cnn3d)}
+_OURS: dict[str, Callable[[int, float], nn.Module]] = {
+    "glimpse_cnn": GlimpseCnn,
+    **{make.__name__: make for make in (small_cnn, small_cnn3d, quick_cnn, mirror_cnn)},
+}
 _LEAST_FOR_PATCHES = 112  # pixels a side
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 

@@ -1,12 +1,12 @@
-"""Networks for small images and clips that learn much in few epochs of Muon."""
+"""A network for small images that learns much in few epochs of Muon."""
 
 from torch import Tensor, nn
 
 from swacal_ray.networks.dropout import DropoutLinear
-from swacal_ray.networks.small_cnn import block, block3d
+from swacal_ray.networks.small_cnn import block
 
 
-def quick_cnn(classes: int, dropout: float) -> nn.Module:
+def quick_cnn(classes: int, dropout: float) -> nn.Sequential:
     """A wider `small_cnn`, whose layers begin by passing their input on (Jordan 2024)."""
     shapes = (3, 32, True), (32, 96, True), (96, 96, False), (96, 192, True), (192, 192, False)
     blocks = [block(inputs, outputs, pool, nn.GELU()) for inputs, outputs, pool in shapes]
@@ -15,24 +15,10 @@ def quick_cnn(classes: int, dropout: float) -> nn.Module:
     return nn.Sequential(*blocks, _Mean(), DropoutLinear(192, classes, dropout))
 
 
-def quick_cnn3d(classes: int, dropout: float) -> nn.Module:
-    """It keeps the strongest response anywhere in a frame, and then reads those in their order."""
-    return nn.Sequential(
-        block3d(3, 16, kernel=(1, 4, 4), stride=(1, 2, 2)),
-        block3d(16, 32, kernel=(1, 3, 3), stride=(1, 2, 2)),
-        block3d(32, 64, stride=(1, 2, 2)),
-        block3d(64, 128, stride=(2, 2, 2)),
-        _Strongest(),
-        _block1d(128),
-        _Residual(*_block1d(128)),
-        nn.AdaptiveAvgPool1d(1),
-        nn.Flatten(),
-        DropoutLinear(128, classes, dropout),
-    )
-
-
-def _block1d(width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv1d(width, width, 3, padding=1, bias=False), nn.BatchNorm1d(width), nn.ReLU())
+def mirror_cnn(classes: int, dropout: float) -> nn.Module:
+    """`quick_cnn`, which predicts from the mean features of an image and its mirror image."""
+    *body, head = quick_cnn(classes, dropout)
+    return nn.Sequential(_BothWays(*body), head)
 
 
 class _Mean(nn.Module):
@@ -42,11 +28,7 @@ class _Mean(nn.Module):
         return nn.functional.avg_pool2d(images, images.shape[2:]).flatten(1)
 
 
-class _Strongest(nn.Module):
-    def forward(self, clips: Tensor) -> Tensor:
-        return clips.flatten(3).max(3).values
-
-
-class _Residual(nn.Sequential):
+class _BothWays(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
+        features = super().forward(input)
+        return features if self.training else (features + super().forward(input.flip(3))) / 2

@@ -4,11 +4,11 @@ otherwise: cifar10-sgd
 augment:
   shift: 0.0625
 model:
-  name: quick_cnn
+  name: mirror_cnn
   dropout: 0.02
 train:
   optimizer: muon
-  epochs: 15
+  epochs: 13
   batch_size: 256
   lr: 0.06
   decay: linear
@@ -17,4 +17,4 @@ train:
   label_smoothing: 0.1
   precision: fast
 swa:
-  start: 0.87
+  start: 0.85

@@ -2,12 +2,11 @@
 extends: gestures-sgd
 otherwise: gestures-sgd
 data:
-  frames: 16
+  frames: 24
 augment:
-  policy: zoom
-  shift: 0.15
+  shift: 0  # the network follows the hand, and varies its own view of it
 model:
-  name: quick_cnn3d
+  name: glimpse_cnn
 train:
   optimizer: muon
   lr: 0.05

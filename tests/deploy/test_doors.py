@@ -127,8 +127,8 @@ def test_predict_python_onnx_torch_and_mlflow_agree(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"name": "quick_cnn"},
-        {"name": "quick_cnn3d", "frames": 4},
+        {"name": "mirror_cnn"},
+        {"name": "glimpse_cnn", "frames": 5},
         {"name": "timm/test_vit", "enlarged": 32, "freeze": 0.5},
     ],
 )

@@ -1,14 +1,11 @@
-"""A frozen network for images on each frame of a clip."""
+"""Clips: a frozen network for images on each frame, and glimpses of a subject."""
 
 import numpy as np
 import onnxruntime
 import pytest
-import safetensors.torch
-import timm
-import torch
 
 import swacal_ray
-from runs import at_step, killed_at
+from runs import at_step, clip_probe_words, killed_at
 from support import HERE, assert_same_predictions, load_settings, make_clips, predictions, run_here
 from swacal_ray.deploy.export import export
 from swacal_ray.errors import InputError
@@ -22,12 +19,7 @@ pytestmark = pytest.mark.usefixtures("no_page")
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
 def test_the_direction_of_motion_survives_resuming_and_export(tmp_path, name):
-    torch.manual_seed(0)
-    network = timm.create_model(name, num_classes=2, **({"img_size": 32} if "vit" in name else {}))
-    safetensors.torch.save_file(network.state_dict(), tmp_path / "w.safetensors")
-    words = [f"model.name={name}", f"model.pretrained={tmp_path}/w.safetensors", "train.probe=true", "data.size=32"]
-    words += ["data.frames=4", "train.epochs=4", "train.batch_size=5", "eval.choose_on=0", "data.test_fraction=0.3"]
-    words += [*HERE, f"data.path={make_clips(tmp_path / 'clips')}"]
+    words = clip_probe_words(tmp_path, name)
     plan, report = run_here(load_settings("videos", [*words, f"storage={tmp_path}/a"]))
     assert min(report["methods"][method]["test"]["accuracy"] for method in ("probe", "soup")) > 0.9
 
@@ -46,3 +38,14 @@ def test_the_direction_of_motion_survives_resuming_and_export(tmp_path, name):
 def test_a_network_for_images_takes_clips_only_if_it_is_frozen():
     with pytest.raises(InputError, match=r"model\.freeze=1"):
         build(Architecture("timm/test_resnet", 2, 32, frames=4))
+
+
+@pytest.mark.slow
+def test_the_gestures_recipe_learns_a_direction_and_resumes_to_the_same_bits(tmp_path):
+    words = [*HERE, f"data.path={make_clips(tmp_path / 'clips')}", "data.size=16", "data.frames=4"]
+    words += ["train.epochs=8", "train.batch_size=5", "data.test_fraction=0.3"]
+    plan, report = run_here(load_settings("gestures", [*words, f"storage={tmp_path}/a"]))
+    assert (plan.settings.model.name, report["methods"]["swa"]["test"]["accuracy"]) == ("glimpse_cnn", 1)
+    settings = load_settings("gestures", [*words, f"storage={tmp_path}/b"])
+    killed_at(settings, at_step(Trunk, 2 * plan.steps_per_epoch))
+    assert_same_predictions(run_here(settings)[0].run.root, plan.run.root)

@@ -10,7 +10,8 @@ import torch
 import torch.distributed as dist
 from safetensors.torch import load_file
 
-from support import predictions, run_here, tiny
+from runs import clip_probe_words
+from support import load_settings, predictions, run_here, tiny
 from swacal_ray.commands.driver import Driver
 from swacal_ray.run.executor import work
 from swacal_ray.stages.train import Trunk, baseline
@@ -84,3 +85,22 @@ def test_two_workers_give_the_costly_methods_and_a_learned_confidence_as_one_doe
         np.testing.assert_allclose(theirs.confidence, ours.confidence, atol=1e-3, err_msg=name)
         corrupted = (of["methods"][name]["corrupted"]["nll"] for of in (report, team_report))
         assert next(corrupted) == pytest.approx(next(corrupted), abs=1e-4)
+
+
+def test_two_workers_give_muon_a_policy_and_folds_as_one_does(images, tmp_path, run_on):
+    words = "model.name=own_networks:plain", "train.optimizer=muon", "augment.policy=trivial", "eval.choose_on=50"
+    alone, report = run_here(tiny(images, tmp_path / "alone", *words))
+    team, team_report = run_on(2, tiny(images, tmp_path / "team", *words))
+    assert alone.folds
+    for name in ("sgd", "swa+temperature"):
+        ours, theirs = (predictions(plan.run.root, f"{name}.test") for plan in (alone, team))
+        np.testing.assert_allclose(theirs.log_probs, ours.log_probs, atol=1e-4, err_msg=name)
+        assert team_report["methods"][name]["cv_nll"] == pytest.approx(report["methods"][name]["cv_nll"], abs=1e-4)
+
+
+def test_two_workers_give_the_probe_and_the_soup_of_clips_as_one_does(tmp_path, run_on):
+    words = clip_probe_words(tmp_path, "test_vit")
+    alone, _ = run_here(load_settings("videos", [*words, "train.precision=float32", f"storage={tmp_path}/a"]))
+    team, _ = run_on(2, load_settings("videos", [*words, "train.precision=float32", f"storage={tmp_path}/b"]))
+    for name in ("probe.test", "soup.test"):
+        np.testing.assert_allclose(*(predictions(plan.run.root, name).probs for plan in (alone, team)), atol=1e-4)

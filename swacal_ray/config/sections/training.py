@@ -27,7 +27,7 @@ class Model(Section):
     @property
     def from_library(self) -> bool:
         is_users = ":" in self.name and not self.name.startswith(("hf-hub:", "hf_hub:"))
-        return self.name not in ("small_cnn", "small_cnn3d", "quick_cnn", "quick_cnn3d") and not is_users
+        return self.name not in ("small_cnn", "small_cnn3d", "quick_cnn", "mirror_cnn", "glimpse_cnn") and not is_users
 
     @model_validator(mode="after")
     def _has_weights(self) -> Self:

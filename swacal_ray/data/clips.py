@@ -71,14 +71,13 @@ def pack_video(data: bytes, size: int, frames: int, framing: Framing) -> bytes:
     if framing.needs_depth:
         raise UnreadableError("video is read at 8 bits, too few for data.window; save its frames as PNG")
     try:
-        with av.open(
-            io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore"
-        ) as video:
+        with av.open(io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}) as video:
             if not video.streams.video or not video.streams.video[0].codec_context:
                 raise UnreadableError("it holds no video in a known codec")
             stream = video.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
-                raise UnreadableError(f"{stream.width}×{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
+            width, height = stream.codec_context.width, stream.codec_context.height
+            if width * height > MAX_PIXELS:
+                raise UnreadableError(f"{width}×{height} is over the limit of {MAX_PIXELS:,} pixels")
             packets = _whole_packets(stream)  # counted, since many files state no length or a wrong one
             wanted = Counter(_by_time([packet for packet in packets if not packet.is_discard], frames).tolist())
             pictures = (picture for packet in [*packets, None] for picture in stream.decode(packet))

@@ -194,3 +194,12 @@ def test_a_window_of_more_than_8_bits_is_not_applied_to_a_video(tmp_path):
     save_video(tmp_path / "a.mp4", numbered(4), "mpeg4")
     with pytest.raises(UnreadableError, match="read at 8 bits"):
         Codec.of(load_settings("videos", ["data.window=0,4095"])).pack((tmp_path / "a.mp4").read_bytes())
+
+
+@pytest.mark.parametrize("file", ["a.mp4", "a.mkv", "a.avi"])
+def test_a_tag_that_is_not_utf_8_does_not_keep_a_video_from_being_read(tmp_path, file):
+    save_video(tmp_path / file, numbered(12), "mpeg4")
+    clean, data = sampled(tmp_path / file), (tmp_path / file).read_bytes()
+    assert b"Lavf" in data  # the name of the program that wrote it
+    (tmp_path / file).write_bytes(data.replace(b"Lavf", "Café".encode("latin-1")))
+    assert sampled(tmp_path / file) == clean

@@ -1,6 +1,9 @@
 import os
 import signal
 
+# OpenBLAS picks kernels that round differently by processor, as it loads. The runs of format 1 were stored with these.
+os.environ["OPENBLAS_CORETYPE"] = "Haswell"
+
 import pytest
 import torch
 from hypothesis import settings
